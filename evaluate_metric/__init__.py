@@ -1,0 +1,1 @@
+"""The hierarchical metric. `evaluate_metric.py` stands alone, because the Hub serves it as a single script."""
