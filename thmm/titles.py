@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from huggingface_hub import cached_assets_path
+
+from .dataset_builder.download import download
 from .dataset_builder.errors import InputError
 
 DEFAULT_VERSION = "2025.05"
@@ -44,6 +47,8 @@ def load_titles(source: str) -> TitleList:
     if len(versions) > 1:
         raise InputError(f"{path} mixes the versions {', '.join(versions)} of the CPC Title List. Keep one.")
     titles = {code: title for name, data in sections for code, title in _entries(data, f"{path}, {name}")}
+    if not titles:
+        raise InputError(f"{path} holds no titles. {_where_to_get()}")
     return TitleList(versions[0], titles)
 
 
@@ -52,27 +57,19 @@ def _where_to_get() -> str:
 
 
 def _download(source: str) -> Path:
-    from huggingface_hub import cached_assets_path
-
-    from .dataset_builder.download import download
-
     version = _VERSION.fullmatch(source.strip())
     if not version:
         raise InputError(f"The CPC titles {source!r} are neither a file nor a version. {_where_to_get()}")
     url = URL.format("".join(version.groups()))
     target = cached_assets_path("thmm", "cpc", "titles") / url.rpartition("/")[2]
-    if zipfile.is_zipfile(target):
-        return target
-    target.unlink(missing_ok=True)
     try:
         download(url, target)
     except InputError as error:
         raise InputError(
-            f"The CPC titles of {source} could not be fetched. {error}\n"
-            "Check that the version exists, or download the zip yourself and give its path."
+            f"The CPC titles of {source} could not be fetched, or there is no such version. {error}"
         ) from error
     if not zipfile.is_zipfile(target):  # an error page served as a success must not stay in the cache
-        target.unlink()
+        target.unlink(missing_ok=True)
         raise InputError(f"{url} is not a zip. Check that the version {source} exists, or give a local zip.")
     return target
 
