@@ -27,3 +27,20 @@ def make_record(values: Mapping[str, Any]) -> Record:
     record["labels"] = list(values.get("labels", ()))
     record["codes"] = list(values.get("codes", ()))
     return record
+
+
+def as_text(value: Any) -> str:
+    """A value of a spreadsheet, JSON or Parquet as text. A list, such as one of claims, has an item a line."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="replace").strip()
+    if isinstance(value, dict):
+        return as_text(value["text"] if "text" in value else list(value.values()))
+    if isinstance(value, list | tuple):
+        return "\n".join(filter(None, map(as_text, value)))
+    return str(value)

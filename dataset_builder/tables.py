@@ -1,0 +1,67 @@
+"""From the rows of any table to records."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+
+from .columns import Layout, choose_layout, match_layout
+from .grids import Entry
+from .hupd import hupd_record, is_hupd
+from .labels import LabelSplitter, full_symbols, subclasses
+from .records import FIELDS, Record, Row, as_text, make_record
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE_ROWS = 1000
+_SAMPLE_CHARACTERS = 2**23
+
+
+def table_rows(
+    entries: Iterator[Entry], headers: Sequence[str] | None, name: str, columns: Mapping[str, str], labelled: bool
+) -> Iterator[Row]:
+    """`headers` is None where each row names its own columns, as in JSON."""
+    sample = _take_sample(entries)
+    found = headers or list(dict.fromkeys(key for entry in sample for key in entry.cells))
+    layout = choose_layout(found, columns, name, labelled) if found else Layout({}, False)
+    split_labels = LabelSplitter(entry.cells.get(layout.headers.get("labels", "")) for entry in sample)
+    if labelled and split_labels.names_with_commas:
+        example = split_labels.names_with_commas[0]
+        logger.warning("%s: %r is read as one label. To give several, join them with a semicolon.", name, example)
+    if headers and any(key != header for key, header in layout.headers.items()):
+        logger.info("%s: %s", name, ", ".join(f"{key} from {header!r}" for key, header in layout.headers.items()))
+
+    @lru_cache(maxsize=256)
+    def own_layout(keys: tuple[str, ...]) -> Layout:
+        return match_layout(keys, columns)
+
+    for place, cells, error in chain(sample, entries):
+        if not columns and is_hupd(cells):
+            record = hupd_record(cells)
+        else:
+            record = _record(cells, layout if headers else own_layout(tuple(cells)), split_labels)
+        yield Row(record, place, cells, error and f"{place}: {error}")
+
+
+def _take_sample(entries: Iterator[Entry]) -> list[Entry]:
+    sample, size = [], 0
+    for entry in entries:
+        sample.append(entry)
+        size += sum(len(as_text(cell)) for cell in entry.cells.values())
+        if len(sample) == _SAMPLE_ROWS or size > _SAMPLE_CHARACTERS:
+            break
+    return sample
+
+
+_split_codes = LabelSplitter()
+
+
+def _record(cells: Mapping[str, object], layout: Layout, split_labels: LabelSplitter) -> Record:
+    values = {key: cells.get(header) for key, header in layout.headers.items()}
+    record = make_record({key: as_text(values.get(key)) for key in ("patent_id", *FIELDS)})
+    record["patent_id"] = record["patent_id"].partition("\n")[0].strip()  # Espacenet lists each stage of publication
+    labels = split_labels(values.get("labels"))
+    record["labels"] = subclasses(labels) if layout.cut_labels else labels
+    codes = _split_codes(values.get("codes"))
+    record["codes"] = codes if layout.headers.get("codes") == "codes" else full_symbols(codes)
+    return record
