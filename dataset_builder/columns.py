@@ -96,7 +96,12 @@ def choose_layout(headers: Sequence[str], columns: Mapping[str, str], name: str,
 
 def match_layout(headers: Sequence[str], columns: Mapping[str, str]) -> Layout:
     """Match what can be matched, and refuse nothing."""
-    candidates = _candidates(headers, columns)
+    return _match_layout(tuple(headers), tuple(columns.items()))
+
+
+@lru_cache(maxsize=256)  # each row of a JSON file asks
+def _match_layout(headers: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> Layout:
+    candidates = _candidates(headers, dict(columns))
     if len(candidates["labels"]) > 1:
         candidates["labels"] = []
     chosen = {key: found[0] for key, found in candidates.items() if found}
@@ -105,8 +110,8 @@ def match_layout(headers: Sequence[str], columns: Mapping[str, str]) -> Layout:
     return Layout(chosen, cut_labels=is_export and "codes" in _ranks(chosen.get("labels", "")))
 
 
-def find_id_column(headers: Sequence[str], columns: Mapping[str, str]) -> str | None:
-    return next(iter(_candidates(headers, columns)["patent_id"]), None)
+def id_headers() -> list[str]:
+    return list(_RANKS["patent_id"])
 
 
 def _candidates(headers: Sequence[str], columns: Mapping[str, str]) -> dict[str, list[str]]:

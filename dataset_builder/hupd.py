@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from .headings import field_of_heading
-from .labels import LabelSplitter, subclasses
+from .labels import split_cell, subclasses
 from .records import Record, as_text, make_record
 
 _HEADING = re.compile(r"<SOH>([^<]*)<EOH>")
-_split_labels = LabelSplitter()
 
 
 def is_hupd(cells: Mapping[str, Any]) -> bool:
@@ -20,7 +19,7 @@ def hupd_record(cells: Mapping[str, Any]) -> Record:
     """HUPD writes codes without their slash, so only the subclasses are kept."""
     values: dict[str, Any] = {key: as_text(cells.get(key)) for key in ("title", "abstract", "claims")}
     values["patent_id"] = as_text(cells.get("publication_number") or cells.get("application_number"))
-    values["labels"] = subclasses(_split_labels(cells["cpc_labels"]))
+    values["labels"] = subclasses(split_cell(cells["cpc_labels"]))
     parts: dict[str, list[str]] = {"brief_summary": [], "fig_desc": []}
     description = as_text(cells["full_description"])
     for key in ("background", "summary"):

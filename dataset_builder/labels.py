@@ -100,3 +100,6 @@ def _unquote(item: str) -> str:
         return item[1:-1] if "\\" not in item else json.loads(item) if item[0] == '"' else ast.literal_eval(item)
     except (ValueError, SyntaxError):
         return item[1:-1]
+
+
+split_cell = LabelSplitter()  # for a cell on its own, such as one of symbols

@@ -1,7 +1,7 @@
 """The fields and codes of one parsed USPTO or EPO document."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from lxml import etree
@@ -27,20 +27,21 @@ _EPO_SYMBOL = re.compile(r"\s*([A-HY]\d\d[A-Z]\s*\d+/\d+)")
 def _uspto(root: Element) -> dict[str, Any]:
     """Grants and applications since 2005."""
     front = next((child for child in root if str(child.tag).startswith("us-bibliographic-data")), root)
-    symbols = (
-        "{}{}{}{}/{}".format(
-            *(cpc.findtext(tag, "") for tag in ("section", "class", "subclass", "main-group", "subgroup"))
-        )
-        for cpc in front.iterfind("classifications-cpc//classification-cpc")
-    )
+    symbols = map(_uspto_symbol, front.iterfind("classifications-cpc//classification-cpc"))
     return {
         "patent_id": front.findtext("publication-reference/document-id/doc-number", "").strip(),
-        "title": _title(front.find("invention-title")),
+        "title": _short_text(front.find("invention-title")),
         "abstract": _text(root.iterchildren("abstract")),
         "claims": _text(root.iterchildren("claims")),
         **_marked_description(root.find("description")),
         **_classes(symbols),
     }
+
+
+def _uspto_symbol(cpc: Element) -> str:
+    parts = {part.tag: (part.text or "").strip() for part in cpc}
+    subclass = "".join(parts.get(tag, "") for tag in ("section", "class", "subclass"))
+    return f"{subclass}{parts.get('main-group', '')}/{parts.get('subgroup', '')}"
 
 
 def _uspto_grant_2001(root: Element) -> dict[str, Any]:
@@ -53,8 +54,8 @@ def _uspto_grant_2001(root: Element) -> dict[str, Any]:
         "detail_desc": "*/DETDESC",
     }
     return {
-        "patent_id": _title(root.find("SDOBI/B100/B110")),
-        "title": _title(root.find("SDOBI/B500/B540")),
+        "patent_id": _short_text(root.find("SDOBI/B100/B110")),
+        "title": _short_text(root.find("SDOBI/B500/B540")),
         **{field: _text(root.iterfind(path)) for field, path in parts.items()},
     }
 
@@ -71,7 +72,7 @@ def _uspto_application_2001(root: Element) -> dict[str, Any]:
     }
     return {
         "patent_id": root.findtext("subdoc-bibliographic-information/document-id/doc-number", "").strip(),
-        "title": _title(root.find(".//title-of-invention")),
+        "title": _short_text(root.find(".//title-of-invention")),
         **{field: _text(root.iter(*tags)) for field, tags in parts.items()},
     }
 
@@ -80,8 +81,10 @@ def _epo(root: Element) -> dict[str, Any]:
     def english(tag: str) -> list[Element]:
         return [part for part in root.iterchildren(tag) if part.get("lang", "en").lower() == "en"][:1]
 
-    titles = {_title(language).lower(): _title(language.getnext()) for language in root.iterfind("SDOBI//B540/B541")}
-    symbols = (_EPO_SYMBOL.match(_title(cpc)) for cpc in root.iterfind("SDOBI//classification-cpc"))
+    titles = {
+        _short_text(language).lower(): _short_text(language.getnext()) for language in root.iterfind("SDOBI//B540/B541")
+    }
+    symbols = (_EPO_SYMBOL.match(_short_text(cpc)) for cpc in root.iterfind("SDOBI//classification-cpc"))
     description = next(iter(english("description")), None)
     return {
         "patent_id": "".join(root.get(key, "") for key in ("country", "doc-number", "kind")),
@@ -110,7 +113,7 @@ def _classes(symbols: Iterable[str]) -> dict[str, list[str]]:
 def _marked_description(description: Element | None) -> dict[str, str]:
     if description is None:
         return {}
-    parts: dict[str, list[str]] = {}
+    parts: dict[str, list[str]] = {field: [] for field in _MARKS.values()}
     opened: list[str] = []  # the drawings can stand inside another part
     for child in _spaced(description):
         if isinstance(child, etree._ProcessingInstruction):
@@ -119,41 +122,46 @@ def _marked_description(description: Element | None) -> dict[str, str]:
             elif field in opened:
                 opened.remove(field)
         elif opened:
-            parts.setdefault(opened[-1], []).extend(_paragraphs(child))
-    if not parts:
+            parts[opened[-1]] += _paragraphs(child) if child.tag in _WRAPPERS else [_line(child)]
+    if not any(parts.values()):
         return _headed_description(description)
     return {field: "\n".join(filter(None, texts)) for field, texts in parts.items()}
 
 
 def _headed_description(description: Element) -> dict[str, str]:
     drawings = description.find("description-of-drawings")
-    paragraphs = (
-        (text, child.tag == "heading") for child in description if child is not drawings for text in _paragraphs(child)
-    )
-    parts = split_description(paragraphs)
+    children = [child for child in description.iterchildren("*") if child is not drawings]
+    parts = split_description((_line(child), child.tag == "heading") for child in children)
     return parts if drawings is None else parts | {"fig_desc": _text([drawings])}
 
 
 def _text(parts: Iterable[Element]) -> str:
     """The text of whole parts, with a paragraph or a claim on each line."""
-    return "\n".join(text for part in parts for text in _paragraphs(_spaced(part), is_wrapper=True) if text)
+    return "\n".join(text for part in parts for text in _paragraphs(_spaced(part)) if text)
 
 
-def _title(element: Element | None) -> str:
-    return "" if element is None else " ".join(_paragraphs(_spaced(element)))
+def _short_text(element: Element | None) -> str:
+    return "" if element is None else " ".join(_line(_spaced(element)).split())
 
 
-def _paragraphs(element: Element, is_wrapper: bool = False) -> list[str]:
-    if (is_wrapper or element.tag in _WRAPPERS) and len(element) and not (element.text or "").strip():
-        return [text for child in element for text in [*_paragraphs(child), (child.tail or "").strip()]]
-    if not isinstance(element.tag, str):
-        return []
-    text = etree.tostring(element, method="text", encoding="unicode", with_tail=False) if len(element) else element.text
+def _paragraphs(wrapper: Element) -> Iterator[str]:
+    if (wrapper.text or "").strip() or any((child.tail or "").strip() for child in wrapper):
+        yield _line(wrapper)  # it is a paragraph itself
+        return
+    for child in wrapper.iterchildren("*"):
+        if child.tag in _WRAPPERS:
+            yield from _paragraphs(child)
+        else:
+            yield _line(child)
+
+
+def _line(element: Element) -> str:
+    text = etree.tostring(element, method="text", encoding=str, with_tail=False) if len(element) else element.text
     text = (text or "").strip()
-    return [" ".join(text.split()) if "\n" in text or "  " in text else text]
+    return " ".join(text.split()) if "\n" in text else text
 
 
 def _spaced(part: Element) -> Element:
     for block in part.iter(*_BLOCKS):
-        block.text = f" {block.text or ''}"
+        block.text = f"\n{block.text or ''}"
     return part

@@ -76,19 +76,22 @@ def read_table(path: str | Path, expected: Collection[str] = ()) -> Iterator[tup
     The header is the row with the most of the `expected` names, in any case. A bad row raises InputError.
     """
     check_exists(path)
+    return (row for source in open_sources(path) for row in read_source_table(source, expected))
+
+
+def read_source_table(source: Source | Unreadable, expected: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    if isinstance(source, Unreadable):
+        raise source.error
     names = set(map(normalise, expected))
 
     def score(cells: Sequence[str]) -> int:
         return len(names.intersection(map(normalise, cells))) if names else 1
 
-    for source in open_sources(path):
-        if isinstance(source, Unreadable):
-            raise source.error
-        for _, _, entries in _binary_tables(source, score) or _text_tables(source, *_open(source), score):
-            for place, cells, error in entries:
-                if error:
-                    raise InputError(f"{place}: {error}")
-                yield place, {header: as_text(cell) for header, cell in cells.items()}
+    for _, _, entries in _binary_tables(source, score) or _text_tables(source, *_open(source), score):
+        for place, cells, error in entries:
+            if error:
+                raise InputError(f"{place}: {error}")
+            yield place, {header: as_text(cell) for header, cell in cells.items()}
 
 
 def _read_paths(paths: list[str | Path], columns: Mapping[str, str], labelled: bool) -> Iterator[Row]:

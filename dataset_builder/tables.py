@@ -1,20 +1,21 @@
 """From the rows of any table to records."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import chain
 
 from .columns import Layout, choose_layout, match_layout
 from .grids import Entry
 from .hupd import hupd_record, is_hupd
-from .labels import LabelSplitter, full_symbols, subclasses
+from .labels import LabelSplitter, full_symbols, split_cell, subclasses
 from .records import FIELDS, Record, Row, as_text, make_record
 
 logger = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 1000
 _SAMPLE_CHARACTERS = 2**23
+_BROKEN_LIST = re.compile(r"""\[\s*['"]""")
 
 
 def table_rows(
@@ -30,16 +31,13 @@ def table_rows(
         logger.warning("%s: %r is read as one label. To give several, join them with a semicolon.", name, example)
     if headers and any(key != header for key, header in layout.headers.items()):
         logger.info("%s: %s", name, ", ".join(f"{key} from {header!r}" for key, header in layout.headers.items()))
-
-    @lru_cache(maxsize=256)
-    def own_layout(keys: tuple[str, ...]) -> Layout:
-        return match_layout(keys, columns)
-
     for place, cells, error in chain(sample, entries):
         if not columns and is_hupd(cells):
             record = hupd_record(cells)
         else:
-            record = _record(cells, layout if headers else own_layout(tuple(cells)), split_labels)
+            record = record_of(cells, layout if headers else match_layout(list(cells), columns), split_labels)
+        if labelled and not error and (broken := next(filter(_BROKEN_LIST.match, record["labels"]), None)):
+            error = f"the labels {broken[:60]!r} are a list without its end. Write them as ['A01B', 'G06F']."
         yield Row(record, place, cells, error and f"{place}: {error}")
 
 
@@ -53,15 +51,12 @@ def _take_sample(entries: Iterator[Entry]) -> list[Entry]:
     return sample
 
 
-_split_codes = LabelSplitter()
-
-
-def _record(cells: Mapping[str, object], layout: Layout, split_labels: LabelSplitter) -> Record:
+def record_of(cells: Mapping[str, object], layout: Layout, split_labels: LabelSplitter = split_cell) -> Record:
     values = {key: cells.get(header) for key, header in layout.headers.items()}
     record = make_record({key: as_text(values.get(key)) for key in ("patent_id", *FIELDS)})
     record["patent_id"] = record["patent_id"].partition("\n")[0].strip()  # Espacenet lists each stage of publication
     labels = split_labels(values.get("labels"))
     record["labels"] = subclasses(labels) if layout.cut_labels else labels
-    codes = _split_codes(values.get("codes"))
+    codes = split_cell(values.get("codes"))
     record["codes"] = codes if layout.headers.get("codes") == "codes" else full_symbols(codes)
     return record

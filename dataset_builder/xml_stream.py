@@ -27,6 +27,7 @@ _LONGEST_BOUNDARY = 200
 _BOUNDARY = re.compile(rb"<(?:(/?)(%b)(?=[\s>])|\?xml\s[^<>]{0,150}>)" % "|".join(READERS).encode())
 _ENCODING = re.compile(rb"encoding\s*=\s*[\"']([\w.-]+)")
 _NUMBER = re.compile(rb"(?:<doc-number>|doc-number=\"|<B110><DNUM><PDAT>)\s*(\w+)")
+_CITATIONS = re.compile(rb"<((?:us-)?references-cited>)")
 _ENTITY = re.compile(r"&(?!#\d+;|#x[0-9a-fA-F]+;)(?:([A-Za-z][\w.-]*);)?")
 _STRAY_BRACKET = re.compile(r"""<(?![!?]|/?[A-Za-z_][\w:.-]*(?:\s+[\w:.-]+\s*=\s*(?:"[^"<]*"|'[^'<]*'))*\s*/?>)""")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -113,10 +114,17 @@ class _Documents:
         yield rest, None
 
 
+def _without_citations(data: bytes) -> bytes:
+    """They can be half of a grant's elements, and nothing is read from them."""
+    opening = _CITATIONS.search(data, 0, 2**15)
+    end = data.find(b"</" + opening[1], opening.end()) if opening else -1
+    return data[: opening.end()] + data[end:] if opening and end > 0 else data
+
+
 def _parse(data: bytes, encoding: str, parser: etree.XMLParser) -> etree._Element:
     if encoding == "utf-8":
         try:
-            return etree.fromstring(data, parser)
+            return etree.fromstring(_without_citations(data), parser)
         except etree.XMLSyntaxError:
             pass
     try:
