@@ -46,13 +46,16 @@ def is_blank(cell: Any) -> bool:
 def grid_entries(
     rows: Iterable[tuple[Sequence[Any], str | None]], header: Sequence[Any], first_number: int, name: str
 ) -> Iterator[Entry]:
-    """Name the cells of the (cells, error) rows below a header. Blank rows and repeats of the header are left out."""
+    """Name the cells of the (cells, error) rows below a header.
+
+    Left out are blank rows, repeats of the header, and the fence that closes a Markdown code block.
+    """
     names = header_cells(header)
     while names and not names[-1]:
         names.pop()
     headers = unique_headers(names)
     for number, (row, error) in enumerate(rows, start=first_number):
-        if not error and (all(map(is_blank, row)) or _repeats(row, names)):
+        if not error and (all(map(is_blank, row)) or _repeats(row, names) or row == ["```"]):
             continue
         cells = dict.fromkeys(headers, "") | dict(zip(headers, row, strict=False))
         if not all(map(is_blank, row[len(names) :])):

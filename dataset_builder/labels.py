@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -40,7 +41,7 @@ class LabelSplitter:
             labels = _literal(text)
         else:
             labels = [label for item in _items(text) for label in (_parts(item) if self._is_joined(item) else [item])]
-        return list(dict.fromkeys(filter(None, labels)))
+        return list(dict.fromkeys(unicodedata.normalize("NFC", label) for label in labels if label))
 
     def _stands_alone(self, part: str) -> bool:
         return part.casefold() in self._known or bool(_symbols(part) or re.fullmatch(r"[A-HY]", part))

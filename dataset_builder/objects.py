@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import IO, Any
 
 from . import limits
@@ -11,25 +12,34 @@ from .errors import InputError
 from .grids import Entry, HeaderScore
 from .sources import NoPatentsError, Source
 
-JSON_START = re.compile(r'\s*(?:\{\s*["\'}]|\[\s*[{\[\]])')
-
+_REMARK = r"(?:```|#|//)[^\r\n]*"  # a comment, or the fence of a Markdown code block
+_ONLY_A_REMARK = re.compile(rf"\s*(?:{_REMARK}\s*)?")
+_OPENING = re.compile(rf"(?:\s|{_REMARK})*+")
+_FIRST_VALUE = re.compile(r"""\{\s*["'}]|\[\s*(?:[{\]]|\[\s*")""")
 _DECODER = json.JSONDecoder(strict=False)
-_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+_BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff]|```)*+")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _CHUNK = 2**20
 
 
+def is_json(head: str, suffix: str) -> bool:
+    """The suffix speaks only for a file whose first record is damaged."""
+    named_so = suffix in (".json", ".jsonl", ".ndjson")
+    starts_so = _FIRST_VALUE.match(head, _start(head))
+    return bool(starts_so or (named_so and re.search(r"^\s*[\[{]", head[:4096], re.MULTILINE)))
+
+
 def json_entries(head: str, text: IO[str], name: str, score: HeaderScore) -> Iterator[Entry]:
-    if _is_json_lines(head):
-        for number, line in enumerate(lines(text, name), start=1):
-            if line.strip():
-                yield from _line_entries(line, f"{name}, line {number}", score)
-    else:
-        in_array = head.lstrip().startswith("[")
-        values = _values(text, name, in_array)
-        records = values if in_array else (record for value in values for record in _unwrap(value, name, score))
-        for number, record in enumerate(records, start=1):
-            yield _entry(record, f"{name}, record {number}")
+    start = _start(head)
+    if _is_json_lines(head[start:]):
+        yield from _line_entries(text, name, score)
+        return
+    text.read(start)
+    in_array = head.startswith("[", start)
+    values = _values(text, name, in_array)
+    records = values if in_array else (record for value in values for record in _unwrap(value, name, score))
+    for number, record in enumerate(records, start=1):
+        yield _entry(record, f"{name}, record {number}")
 
 
 def parquet_entries(source: Source) -> Iterator[Entry]:
@@ -45,30 +55,41 @@ def parquet_entries(source: Source) -> Iterator[Entry]:
         raise InputError(f"{source.name} is a damaged Parquet file ({error}). Write it again.") from error
 
 
+def _start(head: str) -> int:
+    return _OPENING.match(head).end()  # type: ignore[union-attr]
+
+
 def _is_json_lines(head: str) -> bool:
     """Whether the first line is one whole object or, if it is a bad record, the second begins another."""
-    first, _, rest = head.lstrip().partition("\n")
+    first, _, rest = head.partition("\n")
     first = first.rstrip().removesuffix(",")
+    if first.startswith("["):
+        return False
     try:
-        return first.startswith("{") and _DECODER.raw_decode(first)[1] == len(first)
+        return _DECODER.raw_decode(first)[1] == len(first)
     except (ValueError, RecursionError):
         return not first.endswith(("[", ":", "{")) and (not rest or rest.lstrip("\r\n").startswith("{"))
 
 
-def _line_entries(line: str, place: str, score: HeaderScore) -> Iterator[Entry]:
-    try:
-        value = _without_surrogates(_DECODER.decode(line.lstrip("\ufeff").rstrip().removesuffix(",")), line)
-    except (ValueError, RecursionError) as error:
-        yield Entry(place, {}, f"it is not valid JSON ({_cause(error)}). Correct or remove the line.")
-        return
-    records = _unwrap(value, place, score)
-    for number, record in enumerate(records, start=1):
-        yield _entry(record, f"{place}, record {number}" if len(records) > 1 else place)
+def _line_entries(text: IO[str], name: str, score: HeaderScore) -> Iterator[Entry]:
+    numbered = enumerate(lines(text, name), start=1)
+    filled = ((number, line) for number, line in numbered if not _ONLY_A_REMARK.fullmatch(line))
+    first = list(islice(filled, 2))
+    for number, line in chain(first, filled):
+        place = f"{name}, line {number}"
+        try:
+            value = _without_surrogates(_DECODER.decode(line.lstrip("\ufeff").rstrip().removesuffix(",")), line)
+        except (ValueError, RecursionError) as error:
+            yield Entry(place, {}, f"it is not valid JSON ({_cause(error)}). Correct or remove the line.")
+            continue
+        records = _unwrap(value, name, score) if len(first) == 1 else [value]  # a lone line can be a whole document
+        for position, record in enumerate(records, start=1):
+            yield _entry(record, f"{name}, record {position}" if len(records) > 1 else place)
 
 
 def _values(text: IO[str], name: str, in_array: bool) -> Iterator[Any]:
     """The items of an array, or values that follow one another, without holding the whole file."""
-    buffer = text.read(_CHUNK).lstrip()
+    buffer = text.read(_CHUNK)
     position, count, closed = int(in_array), 0, not in_array
     while True:
         position = _BETWEEN_VALUES.match(buffer, position).end()  # type: ignore[union-attr]

@@ -15,7 +15,7 @@ from .delimited import TABLE_SUFFIXES, Dialect, delimited_entries, sniff
 from .drafts import count_headings, read_draft
 from .errors import InputError
 from .grids import Entry, HeaderScore, header_cells
-from .objects import JSON_START, json_entries, parquet_entries
+from .objects import is_json, json_entries, parquet_entries
 from .records import KEYS, Row, as_text, make_record
 from .sources import NoPatentsError, Source, Unreadable, check_exists, open_sources
 from .tables import table_rows
@@ -119,7 +119,7 @@ def _rows(source: Source, columns: Mapping[str, str], labelled: bool) -> Iterato
         if APS_START.search(head, 0, 1000):
             yield from aps_rows(lines(text, source.name), source.name)
             return
-        if head.strip() and not _is_json(head, source) and not _is_table(head, sniff(head, score), source):
+        if head.strip() and not is_json(head, source.suffix) and not _is_table(head, sniff(head, score), source):
             yield Row(read_draft(text, source.name), source.name)
             return
         tables = _text_tables(source, head, text, score)
@@ -139,7 +139,7 @@ def _binary_tables(source: Source, score: HeaderScore) -> Iterable[_Table] | Non
 def _text_tables(source: Source, head: str, text: IO[str], score: HeaderScore) -> Iterable[_Table]:
     if not head.strip():
         return []
-    if _is_json(head, source):
+    if is_json(head, source.suffix):
         return [(source.name, None, json_entries(head, text, source.name, score))]
     return [(source.name, *delimited_entries(text, sniff(head, score), source.name))]
 
@@ -158,12 +158,6 @@ def _open(source: Source) -> tuple[str, IO[str]]:
 def _is_xml(source: Source) -> bool:
     start = source.head[:4096].decode(wide_encoding(source.head) or "utf-8-sig", "replace")
     return bool(_XML_START.match(start)) and (source.suffix != ".md" or "<?xml" in start)
-
-
-def _is_json(head: str, source: Source) -> bool:
-    """The suffix speaks only for a file whose first record is damaged."""
-    named_so = source.suffix in (".json", ".jsonl", ".ndjson")
-    return bool(JSON_START.match(head) or (named_so and re.search(r"^\s*[\[{]", head[:4096], re.MULTILINE)))
 
 
 def _is_table(head: str, dialect: Dialect, source: Source) -> bool:

@@ -29,6 +29,8 @@ def table_rows(
     if labelled and split_labels.names_with_commas:
         example = split_labels.names_with_commas[0]
         logger.warning("%s: %r is read as one label. To give several, join them with a semicolon.", name, example)
+    if labelled and "thmm_labels" in found and layout.headers["labels"] != "thmm_labels":
+        logger.warning("%s: the labels come from --column, so corrections in thmm_labels are not read.", name)
     if headers and any(key != header for key, header in layout.headers.items()):
         logger.info("%s: %s", name, ", ".join(f"{key} from {header!r}" for key, header in layout.headers.items()))
     for place, cells, error in chain(sample, entries):

@@ -1,8 +1,10 @@
 """Excel workbooks."""
 
 import logging
+import re
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,6 +18,8 @@ from .grids import Entry, Header, HeaderScore, find_header, grid_entries, header
 from .sources import NoPatentsError, Source
 
 logger = logging.getLogger(__name__)
+
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
 
 
 class _Sheet(NamedTuple):
@@ -62,6 +66,8 @@ class _Workbook:
     def rows(self, title: str) -> Iterator[list[Any]]:
         """A formula gives its stored result, or its own text if it has none, as when a script wrote "=1 ring"."""
         results: Iterator[tuple[int, Any]] | None = None
+        merged = self._merged_downwards(title)
+        carried: dict[int, tuple[int, Any]] = {}  # column -> the last row of its merged cell, and the value
         for number, row in enumerate(self._cells(self._as_written, title)):
             values = list(map(_value, row))
             if any(cell.data_type == "f" for cell in row):
@@ -71,7 +77,27 @@ class _Workbook:
                     value if cell.value is None and cell.data_type != "str" else _value(cell)
                     for value, cell in zip(values, stored, strict=True)
                 ]
+            carried = {column: span for column, span in carried.items() if span[0] >= number}
+            carried |= {
+                column: (last, values[column]) for column, last in merged.get(number, ()) if column < len(values)
+            }
+            for column, (_, value) in carried.items() if any(values) else ():
+                values += [""] * (column + 1 - len(values))
+                values[column] = value
             yield values
+
+    def _merged_downwards(self, title: str) -> dict[int, list[tuple[int, int]]]:
+        """First row -> (column, last row), from 0. openpyxl leaves merged cells out when it streams a sheet."""
+        from openpyxl.utils import column_index_from_string
+
+        merged, rest = defaultdict(list), b""
+        with self._reading(), self._as_written[title]._get_source() as xml:
+            while chunk := xml.read(2**20):
+                for column, first, last in _MERGED.findall(rest + chunk):
+                    if first != last:
+                        merged[int(first) - 1].append((column_index_from_string(column.decode()) - 1, int(last) - 1))
+                rest = chunk[-100:]
+        return merged
 
     @cached_property
     def _results(self) -> Any:

@@ -30,7 +30,8 @@ def main(argv: list[str]) -> None:
 
         logger.info("Wrote %s records to %s", f"{write_table(args.output, records):,}", args.output)
     else:
-        sys.stdout.writelines(f"{json.dumps(record)}\n" for record in records)
+        for record in records:
+            print(json.dumps(record))
         sys.stdout.flush()
 
 
