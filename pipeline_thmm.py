@@ -1,0 +1,116 @@
+"""The `patent-classification` pipeline."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any
+
+from torch import Tensor
+from transformers import BatchFeature, Pipeline
+
+from .decisions_thmm import Threshold, cutoffs, decide
+from .processing_thmm import Patent
+
+BATCH_SIZE = 128  # records sorted by length together; the encoder's own batches are counted in tokens
+FAST_TOKEN_BUDGET = 448
+FAST_PRUNE_BELOW = 0.02
+
+Labels = list[dict[str, Any]]
+
+
+class PatentClassificationPipeline(Pipeline):
+    """Classifies a patent (a dict of fields, or a string), a list of them, or a stream.
+
+    Each gets a list of `{"label", "score", "title"}`: the decided labels of every level, from the top down.
+
+    Args:
+        threshold: A score from 0 to 1, or an aim: "balanced", "macro", "micro" or "precision=0.9".
+        top_k: Alone, the k best leaves. With a threshold, at most k of the most specific labels that pass it.
+        fast: Read fewer tokens of long patents, and score only under plausible parents.
+        token_budget: The most tokens read of one patent.
+    """
+
+    _load_processor = True
+    _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+    model: Any
+    processor: Any
+
+    def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
+        if isinstance(inputs, str | Mapping):
+            return self([inputs], **kwargs)[0]
+        if not isinstance(inputs, Iterable) and not hasattr(inputs, "__getitem__"):
+            raise TypeError(f"A patent is a dict of fields or a string, not {type(inputs).__name__}.")
+        kwargs.pop("num_workers", None)
+        decision = self._postprocess_params | self._sanitize_parameters(**kwargs)[2]
+        batches = self.scores(inputs, batch_size, **kwargs)
+        results = (labels for outputs in batches for labels in self.postprocess(outputs, **decision))
+        return list(results) if isinstance(inputs, list | tuple) else results
+
+    def scores(
+        self, patents: Iterable[Patent], batch_size: int | None = None, **kwargs: Any
+    ) -> Iterator[dict[str, Tensor]]:
+        """Batch by batch, the `logits` of every label and whether each patent `has_text`.
+
+        The stock iterator batches by padding single records together, which four-dimensional inputs defeat.
+        """
+        preprocess, forward, _ = self._sanitize_parameters(**kwargs)
+        size, stream = batch_size or self._batch_size or BATCH_SIZE, iter(patents)
+        with ThreadPoolExecutor(1) as worker:  # the next batch is tokenised while the encoder runs
+            ready = None
+            while True:
+                batch = list(islice(stream, size))
+                coming = (
+                    worker.submit(self.preprocess, batch, **self._preprocess_params | preprocess) if batch else None
+                )
+                if ready:
+                    yield self.forward(ready.result(), **self._forward_params | forward)
+                if not coming:
+                    return
+                ready = coming
+
+    def _sanitize_parameters(
+        self,
+        threshold: Threshold = None,
+        top_k: int | None = None,
+        fast: bool | None = None,
+        token_budget: int | None = None,
+    ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        preprocess: dict[str, Any] = {}
+        forward: dict[str, Any] = {}
+        if fast is not None:
+            preprocess["token_budget"] = FAST_TOKEN_BUDGET if fast else None
+            forward["prune_below"] = FAST_PRUNE_BELOW if fast else 0.0
+        if token_budget is not None:
+            preprocess["token_budget"] = token_budget
+        cutoffs(self.model.config, threshold)  # a bad threshold is refused before any work
+        postprocess = {"threshold": threshold, "top_k": top_k}
+        return preprocess, forward, {name: value for name, value in postprocess.items() if value is not None}
+
+    def preprocess(self, patents: list[Patent], token_budget: int | None = None) -> BatchFeature:  # type: ignore[override]
+        return self.processor(patents, token_budget=token_budget)
+
+    def _forward(self, inputs: BatchFeature, prune_below: float = 0.0) -> dict[str, Tensor]:  # type: ignore[override]
+        logits = self.model(**inputs, prune_below=prune_below).logits
+        return {"logits": logits, "has_text": inputs["attention_mask"].flatten(1).any(1)}
+
+    def postprocess(  # type: ignore[override]
+        self, outputs: dict[str, Tensor], threshold: Threshold = None, top_k: int | None = None
+    ) -> list[Labels]:
+        if not outputs["has_text"].all():
+            warnings.warn("A patent has no text, so it gets no labels.", stacklevel=2)
+        decided = decide(self.model.config, outputs["logits"], threshold, top_k)
+        rows = zip(decided, outputs["logits"], outputs["has_text"], strict=True)
+        return [self.describe(nodes, logits) if has_text else [] for nodes, logits, has_text in rows]
+
+    def describe(self, nodes: list[int], logits: Tensor) -> Labels:
+        """The entries for one record's nodes: level by level, and within a level the best first."""
+        config, scores = self.model.config, logits[nodes].float().sigmoid().tolist()
+        depths = config.taxonomy.depths
+        ranked = sorted(zip(nodes, scores, strict=True), key=lambda pair: (depths[pair[0]], -pair[1]))
+        return [{"label": config.id2label[i], "score": score, "title": config.titles[i]} for i, score in ranked]
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
+        self.model.save_pretrained(save_directory, **kwargs)
+        self.processor.save_pretrained(save_directory)

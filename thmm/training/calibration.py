@@ -1,0 +1,132 @@
+"""Fits the fusion and the thresholds, on patents that the heads and the signals have not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..configuration_thmm import THMMConfig
+from ..features_thmm import Features
+from ..fusion_thmm import Described, Fusion
+from ..modeling_thmm import THMMModel
+from .thresholds import operating_points, precision_curve
+
+MAX_HELD_OUT = 10_000  # patents; the fusion has a thousand parameters, and gains nothing from more
+_CHUNK = 128
+_HARD, _EASY = 60, 25  # the wrong labels kept of a patent: its most plausible, and on average this many of the rest
+_STEPS, _BATCH = 1000, 2048
+# Gaussian priors. With few patents the network fades away, and a logistic regression remains.
+_LINEAR_PRIOR, _NETWORK_PRIOR = 2.0, 1.0
+# For a taxonomy with no example at all: the weights of the titles' channels and their leads, and the bias.
+_UNTRAINED = ([0.0, 8.0, 0.0, 0.0, 12.0, 8.0], -2.0)
+UNTRAINED_THRESHOLD = 0.2
+
+
+@dataclass
+class Evidence:
+    """What one model's heads and signals say of patents outside its training set."""
+
+    channels: dict[str, Tensor]
+    counts: Tensor  # of the labels in that training set
+    present: Tensor
+    truth: Tensor
+
+
+@torch.no_grad()
+def gather_evidence(model: THMMModel, features: Features, truth: Tensor, counts: Tensor) -> list[Evidence]:
+    model.eval()
+    evidence = []
+    for rows in torch.arange(min(len(features), MAX_HELD_OUT)).split(_CHUNK):
+        part = features[rows].to(model.device)
+        evidence.append(Evidence(model.channels(part), counts, part.present, truth[rows].to(model.device)))
+    return evidence
+
+
+def calibrate(model: THMMModel, whole: Sequence[Evidence], thinned: Sequence[Evidence], seed: int) -> Tensor:
+    """Fit on patents with all their fields and with one. Returns the logits of the former."""
+    torch.manual_seed(seed)
+    counts = torch.tensor(model.config.label_counts)
+    # A category that is only described is wrong for every training patent, which says nothing of new ones.
+    known = counts > 0 if model.described is not None else torch.ones(len(counts), dtype=torch.bool)
+    if model.fusion is not None:
+        _fit_fusion(model.fusion, [*whole, *thinned], known)
+    if model.described is not None:
+        _fit_described(model.described, [*whole, *thinned], known)
+    with torch.no_grad():
+        parts = [
+            model.fuse(part.channels, part.counts, part.present) if model.fusion else part.channels["heads"][..., 0]
+            for part in whole
+        ]
+    logits = torch.cat(parts).cpu()
+    _set_thresholds(model.config, logits, torch.cat([part.truth for part in whole]).cpu())
+    return logits
+
+
+def _set_thresholds(config: THMMConfig, logits: Tensor, truth: Tensor) -> None:
+    config.operating_points = operating_points(config.taxonomy, logits, truth, torch.tensor(config.label_counts))
+    config.precision_curve = precision_curve(config.taxonomy, logits, truth)
+
+
+def _pairs(part: Evidence, known: Tensor) -> tuple[Tensor, Tensor]:
+    """Which (patent, label) pairs to learn from, and the weights that undo the sampling."""
+    channels = torch.cat(list(part.channels.values()), -1)
+    spread = channels.std(1, keepdim=True, correction=0).clamp(min=1e-6)
+    plausible = ((channels - channels.mean(1, keepdim=True)) / spread).mean(-1)
+    hard = torch.zeros_like(part.truth).scatter_(1, plausible.topk(min(_HARD, len(known))).indices, True)
+    chance = torch.where(part.truth | hard, 1.0, min(1.0, _EASY / len(known)))
+    kept = (torch.rand(chance.shape).to(chance) < chance) & known.to(chance.device)
+    return kept, 1 / chance[kept]
+
+
+def _fit_fusion(fusion: Fusion, evidence: Sequence[Evidence], known: Tensor) -> None:
+    rows = []
+    for part in evidence:
+        kept, weights = _pairs(part, known)
+        inputs = fusion.inputs(torch.cat(list(part.channels.values()), -1), part.counts, part.present)
+        rows.append((inputs[kept], part.truth[kept], weights))
+    inputs, truth, weights = (torch.cat(column) for column in zip(*rows, strict=True))
+    fusion.centre, fusion.spread = inputs.mean(0), inputs.std(0, correction=0).clamp(min=0.02)
+    # What describes the label and the fields may barely vary here, and must not be blown up when it does later.
+    described_from = 3 * sum(channel.shape[-1] for channel in evidence[0].channels.values())
+    fusion.spread[described_from:].clamp_(min=0.5)
+    priors = [(fusion.linear.weight, _LINEAR_PRIOR), *((p, _NETWORK_PRIOR) for p in fusion.network.parameters())]
+    _descend(fusion, fusion.linear, inputs, truth, weights, priors, 0.02)
+
+
+def _fit_described(described: Described, evidence: Sequence[Evidence], known: Tensor) -> None:
+    inputs = torch.cat([described.inputs(part.channels["titles"])[:, known].flatten(0, 1) for part in evidence])
+    truth = torch.cat([part.truth[:, known].flatten() for part in evidence])
+    priors = [(described.linear.weight, 0.02)]  # its inputs are cosines, not standardised
+    _descend(described, described.linear, inputs, truth, torch.ones_like(inputs[:, 0]), priors, 0.1)
+
+
+def _descend(
+    module: nn.Module,
+    linear: nn.Linear,
+    inputs: Tensor,
+    truth: Tensor,
+    weights: Tensor,
+    priors: Sequence[tuple[Tensor, float]],
+    rate: float,
+) -> None:
+    nn.init.zeros_(linear.weight)
+    nn.init.constant_(linear.bias, float(truth.float().mean().logit(eps=1e-3)))
+    optimizer = torch.optim.Adam(module.parameters(), rate, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, _STEPS)
+    for _ in range(_STEPS):
+        rows = torch.randint(len(inputs), (_BATCH,)) if len(inputs) > _BATCH else slice(None)
+        loss = F.binary_cross_entropy_with_logits(module(inputs[rows]), truth[rows].float(), weights[rows])
+        loss = loss + sum(strength * values.square().sum() for values, strength in priors) / (2 * len(inputs))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+
+
+@torch.no_grad()
+def assume_untrained(described: Described) -> None:
+    weights, bias = _UNTRAINED
+    described.linear.weight.copy_(torch.tensor([weights]))
+    described.linear.bias.fill_(bias)
