@@ -1,0 +1,34 @@
+"""`thmm evaluate`: a model and labelled patents in, the metric's result out."""
+
+import argparse
+
+from ..dataset_builder.errors import InputError
+from ..reports.terminal import print_result
+from .options import add_column_option, parse_columns
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="thmm evaluate", description="Score a model on labelled patents. Prints JSON when piped."
+    )
+    parser.add_argument("--model", required=True, help="a model's folder or Hub id")
+    parser.add_argument("--dataset", required=True, help="a file, a folder of splits, a Hub id or uspto70k")
+    parser.add_argument("--split", help="default: test, or all of a file that names no splits")
+    add_column_option(parser)
+    parser.add_argument("--threshold", help="a score from 0 to 1, or an aim: balanced, macro, micro or precision=0.9")
+    parser.add_argument("--top_k", type=int, metavar="K", help="give each patent its K best labels")
+    parser.add_argument("--fast", action="store_true", help="read less of long patents, and skip unlikely branches")
+    args = parser.parse_args(argv)
+    columns = parse_columns(args.column)
+    if args.top_k is not None and args.top_k < 1:
+        raise InputError(f"--top_k must be at least 1, not {args.top_k}.")
+
+    from ..evaluation import predict, read_split, score_logits
+    from ..loading import load_classifier
+
+    classifier = load_classifier(args.model, threshold=args.threshold, fast=args.fast)
+    config = classifier.model.config
+    split = read_split(config, args.dataset, args.split, columns)
+    logits, has_text = predict(classifier, split)
+    truth = split.truth(config.taxonomy)
+    print_result(score_logits(config, logits, truth, has_text, args.threshold, args.top_k, groups=True))
