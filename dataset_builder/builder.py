@@ -53,7 +53,7 @@ class Uspto70k(datasets.GeneratorBasedBuilder):
             arguments = {split: {"split": split} for split in find_splits(self.config.source)}
         return [datasets.SplitGenerator(split, gen_kwargs=kwargs) for split, kwargs in arguments.items()]
 
-    def _generate_examples(  # type: ignore[override]
+    def _generate_examples(
         self, split: str = "", url: str = "", members: tuple[str, ...] = ()
     ) -> Iterator[tuple[int, Record]]:
         if not url:

@@ -117,7 +117,7 @@ def _marked_description(description: Element | None) -> dict[str, str]:
     opened: list[str] = []  # the drawings can stand inside another part
     for child in _spaced(description):
         if isinstance(child, etree._ProcessingInstruction):
-            if (field := _MARKS.get(child.target)) and child.get("end") == "lead":
+            if (field := _MARKS.get(str(child.target))) and child.get("end") == "lead":
                 opened.append(field)
             elif field in opened:
                 opened.remove(field)

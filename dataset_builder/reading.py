@@ -145,8 +145,8 @@ def _text_tables(source: Source, head: str, text: IO[str], score: HeaderScore) -
 
 
 def _open(source: Source) -> tuple[str, IO[str]]:
-    for start, advice in _OTHER_FORMATS.items():
-        if source.head.startswith(start):
+    for signature, advice in _OTHER_FORMATS.items():
+        if source.head.startswith(signature):
             raise NoPatentsError(f"{source.name} is {advice}.")
     head, text = open_text(source)
     start = head[:4096]
@@ -164,11 +164,14 @@ def _is_table(head: str, dialect: Dialect, source: Source) -> bool:
     """Tell a table from a draft, whose lines hold commas too, and whose headings are the names of columns."""
     header = dialect.header
     starts_the_file = not any(map(any, dialect.rows[: header.position]))
-    if header.score > 1 and starts_the_file:
+    named_a_table, named_a_draft = source.suffix in TABLE_SUFFIXES, source.suffix in (".txt", ".md")
+    has_a_header = header.width > 1 and (starts_the_file or named_a_table)
+    if not has_a_header and count_headings(head) > 1:
+        return False
+    if header.score > 1 or named_a_table:
         return True
     if dialect.is_regular():
-        return header.score > 0 or dialect.separator != "," or source.suffix not in (".txt", ".md")
-    if count_headings(head) > 1 and header.width < 2:
-        return False
+        commas_of_prose = dialect.separator == "," and ", " in head.lstrip().partition("\n")[0]
+        return header.score > 0 or not (named_a_draft and commas_of_prose)
     is_lone_column = header.score > 0 and starts_the_file and sum(map(any, dialect.rows)) > 2
-    return source.suffix in TABLE_SUFFIXES or (is_lone_column and source.suffix not in (".txt", ".md"))
+    return is_lone_column and not named_a_draft

@@ -45,11 +45,11 @@ def xml_rows(source: Source) -> Iterator[Row]:
         place = f"{source.name}, document {count + documents.skipped}"
         if not fault:
             try:
-                root = _parse(data, encoding, parser)
+                root = _without_namespace(_parse(data, encoding, parser))
             except etree.XMLSyntaxError as error:
                 fault = _explain(error)
             else:
-                yield Row(make_record(READERS[root.tag.rpartition("}")[2]](root)), place)
+                yield Row(make_record(READERS[root.tag](root)), place)
                 continue
         number = _NUMBER.search(data)
         yield Row(make_record({"patent_id": number[1].decode() if number else ""}), place, error=f"{place}: {fault}")
@@ -132,6 +132,14 @@ def _parse(data: bytes, encoding: str, parser: etree.XMLParser) -> etree._Elemen
     except (LookupError, UnicodeError):
         text = data.decode("utf-8", fall_back_to("cp1252"))
     return etree.fromstring(_repair(text), parser)
+
+
+def _without_namespace(root: etree._Element) -> etree._Element:
+    """The offices use none, but some archives add one."""
+    if root.tag.startswith("{"):
+        for element in root.iter("*"):
+            element.tag = element.tag.rpartition("}")[2]
+    return root
 
 
 def _repair(text: str) -> str:

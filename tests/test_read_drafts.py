@@ -44,3 +44,8 @@ def test_text_without_headings_is_an_abstract(tmp_path, text):
 def test_an_unknown_heading_ends_the_abstract_and_loses_nothing(tmp_path):
     fields = read(tmp_path, "# Hinge\n## Abstract\nIt closes.\n## How it works\nWith oil.\n")
     assert fields == {"title": "Hinge", "abstract": "It closes.", "detail_desc": "How it works\nWith oil."}
+
+
+def test_a_table_inside_a_draft_is_part_of_its_text(tmp_path):
+    fields = read(tmp_path, "# Hinge\n## Abstract\nIt closes.\n## Examples\n|Title|Description|\n|-|-|\n|a|b|\n")
+    assert fields["title"] == "Hinge" and fields["detail_desc"].endswith("|a|b|")

@@ -323,3 +323,7 @@ def test_any_other_table_is_read_with_the_same_tolerance(tmp_path, content):
     (tmp_path / "tree").write_bytes(content)
     rows = [cells for _, cells in read_table(tmp_path / "tree", {"code", "parent", "title"})]
     assert rows == [{"Code": "1", "Parent": ""}, {"Code": "2", "Parent": "1"}]
+
+
+def test_a_table_with_a_preamble_and_short_rows_is_no_draft(read):
+    assert values(read("My export\nid,title,abstract\n1,Hinge\n2,Latch\n"), "title") == ["Hinge", "Latch"]

@@ -91,6 +91,10 @@ def test_memory_does_not_grow_with_a_weekly_file(tmp_path):
     assert count == 300 and peak < (tmp_path / "week.xml").stat().st_size / 3
 
 
+def test_a_namespace_changes_nothing(read):
+    assert read(GRANT.replace('lang="EN"', 'xmlns="urn:archive"'))[0].record == read(GRANT)[0].record
+
+
 def test_other_xml_is_refused(read):
     with pytest.raises(InputError, match="holds no patent"):
         read("<html><body>Not found</body></html>")
