@@ -1,5 +1,6 @@
 """Output that appears whole or not at all."""
 
+import glob
 import os
 import secrets
 import shutil
@@ -45,6 +46,13 @@ def atomic_folder(path: str | Path) -> Iterator[Path]:
             previous.rename(target)
         shutil.rmtree(previous, ignore_errors=True)
         shutil.rmtree(temporary, ignore_errors=True)
+
+
+def remove_leftovers(path: str | Path) -> None:
+    """Remove what killed writers of the file left. The caller makes sure that none is still at work."""
+    target = Path(path).resolve()
+    for leftover in target.parent.glob(glob.escape(f".{target.stem[:100]}.") + "[0-9a-f]" * 8 + f".tmp{target.suffix}"):
+        leftover.unlink(missing_ok=True)
 
 
 def _beside(target: Path) -> Path:
