@@ -57,7 +57,7 @@ def _lines(text: str) -> Iterator[tuple[str, bool]]:
     """Each line that is not blank, without its markup, and whether that made it a heading."""
     lines = [line.strip() for line in text.splitlines()]
     for line, below in zip(lines, [*lines[1:], ""], strict=False):
-        if not line or _RULE.fullmatch(line):
+        if not line or _RULE.fullmatch(line) or (line.startswith("<!--") and line.endswith("-->")):
             continue
         if marked := _MARKED.fullmatch(line):
             line = (marked[1] or marked[2] or marked[3]).strip("#* ")

@@ -166,7 +166,7 @@ def _is_table(head: str, dialect: Dialect, source: Source) -> bool:
     starts_the_file = not any(map(any, dialect.rows[: header.position]))
     named_a_table, named_a_draft = source.suffix in TABLE_SUFFIXES, source.suffix in (".txt", ".md")
     has_a_header = header.width > 1 and (starts_the_file or named_a_table)
-    if not has_a_header and count_headings(head) > 1:
+    if not has_a_header and count_headings(head) > (0 if source.suffix == ".md" else 1):
         return False
     if header.score > 1 or named_a_table:
         return True

@@ -9,8 +9,6 @@ import pytest
 
 from thmm.cli import main
 
-pytest.importorskip("duckdb")
-
 TABLES = {
     "g_patent": [
         ("patent_id", "patent_type", "patent_title"),
@@ -96,7 +94,7 @@ def test_a_table_of_patents_keeps_its_own_labels_and_text(enrich):
         ("", "tables", "lists no patents"),
         ("owner,year\nus,2020\n", "tables", "--column patent_id="),
         ("7654321\n", "tables/g_inventor.tsv.zip", "No PatentsView table"),
-        ("7654321\n", "damaged.tsv", "damaged.tsv could not be joined"),
+        ("7654321\n", "damaged.tsv", "damaged.tsv, line 2"),
     ],
 )
 def test_bad_input_is_refused(enrich, tmp_path, capsys, patents, tables, cause):
