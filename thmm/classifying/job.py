@@ -22,7 +22,7 @@ from ..publishing import model_files
 from ..threads import use_all_cores
 from .inputs import in_batches
 from .journal import Journal, journal_for
-from .lines import Options, classify_rows
+from .lines import Labeller, Options
 from .sheet import Result, write_results
 from .tally import Tally
 from .team import Team, assembled, device
@@ -42,7 +42,7 @@ def run_job(model: str, rows: Iterable[Row] | None, output: str | None, options:
         raise InputError(f"--threshold: {error}") from error
     use_all_cores()
     classifier = load_classifier(model, device=device())
-    with assembled(partial(classify_rows, classifier, options=options)) as team:
+    with assembled(partial(Labeller(classifier), options=options)) as team:
         if rows is None:
             return team.follow()
         if team.size > 1:

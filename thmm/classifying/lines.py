@@ -1,13 +1,15 @@
 """A line for each row: its labels, or the reason why it has none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from ..configuration_thmm import THMMConfig
 from ..dataset_builder.records import FIELDS, Row
 from ..decisions_thmm import Threshold, most_specific
-from ..pipeline_thmm import Labels, PatentClassificationPipeline
+from ..explaining import Explainer
+from ..pipeline_thmm import FAST_TOKEN_BUDGET, Labels, PatentClassificationPipeline
 from ..processing_thmm import Patent, text_of
 
 # `patent_id` and `labels`, and where it applies an `error` or a `warning`.
@@ -24,24 +26,49 @@ class Options:
     explain: bool = False
 
 
-def classify_rows(classifier: PatentClassificationPipeline, rows: Sequence[Row], options: Options) -> list[Line]:
-    config = classifier.model.config
-    lines: list[Line] = [{"patent_id": row.record["patent_id"], "labels": []} for row in rows]
-    readable = [i for i, row in enumerate(rows) if not row.error]
-    patents = [_patent(config, rows[i].record) for i in readable]
-    for i, patent, labels in zip(readable, patents, _labels(classifier, patents, options), strict=True):
+class Labeller:
+    """A loaded model, as a function from rows to lines."""
+
+    def __init__(self, classifier: PatentClassificationPipeline) -> None:
+        self.classifier = classifier
+        self.config: THMMConfig = classifier.model.config
+
+    def __call__(self, rows: Sequence[Row], options: Options) -> list[Line]:
+        patents = [self._patent(row.record) for row in rows if not row.error]
+        labels = self._labels(patents, options)
+        return [_failed(row, row.error) if row.error else self._line(row, next(labels), options) for row in rows]
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.classifier)
+
+    def _knows_a_field(self, record: Mapping[str, Any]) -> bool:
+        return any(record[field] for field in trained_fields(self.config))
+
+    def _patent(self, record: Mapping[str, Any]) -> Patent:
+        """As one string, the text of other fields is read without a warning for each record."""
+        return record if self._knows_a_field(record) else text_of(record, "+".join(FIELDS))
+
+    def _labels(self, patents: list[Patent], options: Options) -> Iterator[Labels | None]:
+        """None for a patent in which the tokenizer finds no text."""
+        for outputs in self.classifier.scores(patents, fast=options.fast):
+            has_text = outputs["has_text"]
+            kept = {name: values[has_text] for name, values in outputs.items()}
+            decided = iter(self.classifier.postprocess(kept, options.threshold, options.top_k) if any(has_text) else ())
+            yield from (next(decided) if read else None for read in has_text)
+
+    def _line(self, row: Row, labels: Labels | None, options: Options) -> Line:
         if labels is None:
-            lines[i]["error"] = (
-                f"{rows[i].place}: there is no text to classify. Give it a title, an abstract or claims."
-            )
-            continue
-        lines[i]["labels"] = labels
-        if isinstance(patent, str):
-            lines[i]["warning"] = f"It has none of the fields that the model was trained on ({trained_on(config)})."
-    for row, line in zip(rows, lines, strict=True):
-        if row.error:
-            line["error"] = row.error
-    return lines
+            return _failed(row, f"{row.place}: there is no text to classify. Give it a title, an abstract or claims.")
+        line: Line = {"patent_id": row.record["patent_id"], "labels": labels}
+        if not self._knows_a_field(row.record):
+            line["warning"] = f"It has none of the fields that the model was trained on ({trained_on(self.config)})."
+        if options.explain and (entries := specific_labels(self.config, line)):
+            budget = FAST_TOKEN_BUDGET if options.fast else None
+            found = self._explainer(row.record, [entry["label"] for entry in entries], budget)
+            for entry, evidence in zip(entries, found, strict=True):
+                entry["evidence"] = evidence
+        return line
 
 
 def specific_labels(config: THMMConfig, line: Line) -> Labels:
@@ -64,17 +91,5 @@ def trained_on(config: THMMConfig) -> str:
     return ", ".join(trained_fields(config))
 
 
-def _patent(config: THMMConfig, record: Mapping[str, Any]) -> Patent:
-    """The record or, if the model knows none of its fields, all its text as one string."""
-    return record if any(record[field] for field in trained_fields(config)) else text_of(record, "+".join(FIELDS))
-
-
-def _labels(classifier: PatentClassificationPipeline, patents: list[Patent], options: Options) -> list[Labels | None]:
-    """None for a patent in which the tokenizer finds no text."""
-    results: list[Labels | None] = []
-    for outputs in classifier.scores(patents, fast=options.fast):
-        has_text = outputs["has_text"]
-        kept = {name: values[has_text] for name, values in outputs.items()}
-        decided = iter(classifier.postprocess(kept, options.threshold, options.top_k) if has_text.any() else ())
-        results += [next(decided) if read else None for read in has_text]
-    return results
+def _failed(row: Row, error: str) -> Line:
+    return {"patent_id": row.record["patent_id"], "labels": [], "error": error}

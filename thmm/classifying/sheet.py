@@ -7,6 +7,7 @@ from typing import Any
 
 from ..configuration_thmm import THMMConfig
 from ..dataset_builder.records import FIELDS, Row
+from ..explaining.wording import KINDS, in_words
 from ..schemes.custom import SEPARATOR
 from ..writers import write_table
 from ..writers.table import OWN_COLUMNS
@@ -80,13 +81,18 @@ class Sheet:
 
     def _added_cells(self, line: Line) -> Cells:
         labels = specific_labels(self.config, line)
-        return {
+        cells = {
             "thmm_labels": [entry["label"] for entry in labels],
             "thmm_titles": " | ".join(self._title(entry["label"]) for entry in labels),  # CPC's titles hold semicolons
             "thmm_scores": [round(entry["score"], 3) for entry in labels],
             "thmm_needs_review": needs_review(self.config, line),
             "thmm_error": line.get("error"),
         }
+        for kind in KINDS if self.explained else ():
+            cells[f"thmm_{kind}"] = "\n".join(
+                f"{entry['label']}: {text}" for entry in labels for text in in_words(entry["evidence"], kind)
+            )
+        return cells
 
     def _title(self, label: str) -> str:
         """In a company's taxonomy, a title such as "Other" means little without those above it."""

@@ -5,7 +5,7 @@ Rows and lines travel over gloo, whatever the device, so only the first machine 
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -22,7 +22,7 @@ _PATIENCE = timedelta(hours=24)  # the others wait while the first reads a slow 
 
 
 def device() -> torch.device | None:
-    """This process's GPU. None leaves the choice to the pipeline."""
+    """This process's device. None leaves the choice to the pipeline."""
     if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true"):
         return torch.device("cpu")
     if torch.cuda.is_available():
@@ -33,6 +33,7 @@ def device() -> torch.device | None:
 class Team:
     def __init__(self, work: Work, size: int) -> None:
         self.work, self.size = work, size
+        self._others_wait = size > 1 and dist.get_rank() == 0
 
     def classify(self, batches: Sequence[Sequence[Row]]) -> list[list[Line]]:
         """On the first process: give each process one of at most `size` batches."""
@@ -40,15 +41,20 @@ class Team:
             return [self.work(batch) for batch in batches]
         shares = [[replace(row, cells={}) for row in batch] for batch in batches]
         answers: list[Any] = [None] * self.size
-        own = _deal(shares + [[]] * (self.size - len(shares)))
-        dist.gather_object(self.work(own), answers)
+        self._others_wait = False
+        dist.gather_object(self.work(_deal(shares + [[]] * (self.size - len(shares)))), answers)
+        self._others_wait = True
         return answers[: len(batches)]
 
     def follow(self) -> None:
         """On every other process: work until the first has no more to give."""
-        with suppress(_Dismissed):
-            while True:
-                dist.gather_object(self.work(_deal(None)))
+        while (rows := _deal(None)) is not None:
+            dist.gather_object(self.work(rows))
+
+    def dismiss(self) -> None:
+        """If the first process fails in the middle of a turn, it is the launcher that stops the others."""
+        if self._others_wait:
+            _deal([None] * self.size)
 
 
 @contextmanager
@@ -59,22 +65,15 @@ def assembled(work: Work) -> Iterator[Team]:
         yield Team(work, 1)
         return
     dist.init_process_group("gloo", timeout=_PATIENCE)
+    team = Team(work, size)
     try:
-        yield Team(work, size)
-        if dist.get_rank() == 0:  # after a failure, the launcher stops the others
-            with suppress(_Dismissed):
-                _deal([None] * size)
+        yield team
     finally:
+        team.dismiss()
         dist.destroy_process_group()
 
 
-class _Dismissed(Exception):
-    pass
-
-
-def _deal(shares: list[Any] | None) -> list[Row]:
-    received: list[Any] = [None]
+def _deal(shares: list[Any] | None) -> Any:
+    received = [None]
     dist.scatter_object_list(received, shares)
-    if received[0] is None:
-        raise _Dismissed
     return received[0]

@@ -3,9 +3,11 @@
 import json
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator
 
 from ..configuration_thmm import THMMConfig
+from ..explaining.wording import KINDS, in_words
 from .lines import Line, needs_review, specific_labels
 
 _PATENT_WIDTH = 20
@@ -20,10 +22,11 @@ def print_lines(config: THMMConfig, lines: Iterable[Line]) -> None:
 def _table(config: THMMConfig, lines: Iterable[Line]) -> Iterator[str]:
     """The widths are fixed beforehand, so that rows can appear as they are ready."""
     label_width = max(map(len, ["label", *config.labels]))
+    columns = shutil.get_terminal_size().columns
 
     def row(patent: str, label: str, score: str, review: str, title: str) -> str:
         start = f"{_printable(patent):{_PATENT_WIDTH}}  {_printable(label):{label_width}}  {score:5}  {review:6}  "
-        room = max(_LEAST_TITLE_WIDTH, shutil.get_terminal_size().columns - len(start))
+        room = max(_LEAST_TITLE_WIDTH, columns - len(start))
         return (start + _printable(title if len(title) <= room else title[: room - 3] + "...")).rstrip()
 
     for number, line in enumerate(lines):
@@ -35,6 +38,9 @@ def _table(config: THMMConfig, lines: Iterable[Line]) -> Iterator[str]:
         for entry in specific_labels(config, line):
             yield row(patent, entry["label"], f"{entry['score']:.2f}", review, entry["title"])
             patent = review = ""
+            for kind in KINDS if "evidence" in entry else ():
+                for text in in_words(entry["evidence"], kind):
+                    yield textwrap.fill(_printable(text), columns, initial_indent=" " * 4, subsequent_indent=" " * 6)
 
 
 def _printable(text: str) -> str:
