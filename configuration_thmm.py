@@ -36,6 +36,7 @@ class THMMConfig(PreTrainedConfig):
         operating_points: For each aim, [cut, slope]: a label is decided from the logit cut + slope * log(1 + count).
         precision_curve: Pairs of [precision, cut], from held-out patents.
         always_labelled: Whether every training patent had a label, so that an aim gives every patent one.
+        exported: Whether the encoder is in `encoder.onnx` instead of among the weights.
     """
 
     model_type = "thmm"
@@ -62,6 +63,7 @@ class THMMConfig(PreTrainedConfig):
     operating_points: dict[str, list[float]] = _empty(dict)
     precision_curve: list[list[float]] = _empty(list)
     always_labelled: bool = False
+    exported: bool = False
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:

@@ -1,10 +1,13 @@
 """Runs the shared text encoder over windows of tokens, in batches of similar length."""
 
 import inspect
+import logging
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForTextEncoding, PreTrainedConfig, PreTrainedModel
+
+logger = logging.getLogger(__name__)
 
 # A CPU is fastest when a batch's activations stay in its cache; a GPU, when the batch is large.
 CPU_BATCH_TOKENS = 2048
@@ -26,9 +29,12 @@ def build_encoder(config: PreTrainedConfig) -> PreTrainedModel:
 
 
 def encode_windows(encoder: nn.Module, input_ids: Tensor, lengths: Tensor, pooling: str) -> Tensor:
-    """One vector for each row of `input_ids` [windows, tokens], none of which is empty."""
+    """One vector for each row of `input_ids` [windows, tokens], none of which is empty.
+
+    An encoder's `batch_tokens` overrides the device's. Running out of memory halves it, for this call and later ones.
+    """
     on_cpu = input_ids.device.type == "cpu"
-    batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
+    batch_tokens = getattr(encoder, "batch_tokens", CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
     order = lengths.argsort(descending=True, stable=True)
     sizes = lengths[order].tolist()
     vectors, start = [], 0
@@ -40,18 +46,23 @@ def encode_windows(encoder: nn.Module, input_ids: Tensor, lengths: Tensor, pooli
         rows = order[start:stop]
         mask = torch.arange(width, device=rows.device) < lengths[rows, None]
         try:
-            states = encoder(input_ids=input_ids[rows, :width], attention_mask=mask.long())[0]
+            vectors.append(
+                _pool(encoder(input_ids=input_ids[rows, :width], attention_mask=mask.long())[0], mask, pooling)
+            )
+            start = stop
         except torch.OutOfMemoryError:
-            if len(rows) == 1:
+            # In training the earlier batches fill the memory, with what their gradients need. Only fewer patents help.
+            if len(rows) == 1 or (encoder.training and torch.is_grad_enabled()):
                 raise
-            batch_tokens = len(rows) // 2 * width
-            continue
-        if pooling == "cls":
-            vectors.append(states[:, 0].float().clone())  # a view would keep the whole batch alive
-        else:
-            vectors.append((states.float() * mask[..., None]).sum(1) / lengths[rows, None])
-        start = stop
+            encoder.batch_tokens = batch_tokens = len(rows) // 2 * width  # type: ignore[assignment]
+            logger.warning(f"Out of memory. The encoder now reads {batch_tokens:,} tokens at a time.")
     return torch.cat(vectors)[order.argsort()]
+
+
+def _pool(states: Tensor, mask: Tensor, pooling: str) -> Tensor:
+    if pooling == "cls":
+        return states[:, 0].float().clone()  # a view would keep the whole batch alive
+    return (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
 def join_windows(vectors: Tensor, lengths: Tensor) -> Tensor:

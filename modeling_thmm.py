@@ -48,10 +48,15 @@ class THMMModel(PreTrainedModel):
     supports_gradient_checkpointing = True
     _supports_sdpa = True
 
-    def __init__(self, config: THMMConfig) -> None:
+    def __init__(self, config: THMMConfig, encoder: nn.Module | None = None) -> None:
         super().__init__(config)
+        if config.exported and encoder is None:
+            raise ValueError(
+                "This is an ONNX export, with no PyTorch encoder: use the model that it was exported from. "
+                "An export serves only as --model for `thmm classify`, `thmm evaluate` and `thmm app`."
+            )
         taxonomy, hidden, fields = config.taxonomy, config.encoder_config.hidden_size, len(config.fields)
-        self.encoder: Any = build_encoder(config.encoder_config)
+        self.encoder: Any = build_encoder(config.encoder_config) if encoder is None else encoder
         self.mixer = FieldMixer(fields, hidden, config.aggregation, config.field_dropout)
         self.heads = build_heads(config, self.mixer.outputs)
         self.signals = nn.ModuleDict({name: SIGNALS[name](taxonomy, hidden, config.sizes) for name in config.signals})

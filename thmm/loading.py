@@ -6,11 +6,13 @@ from typing import Any
 
 from safetensors import SafetensorError
 from transformers import PreTrainedConfig
+from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
 
 from .configuration_thmm import THMMConfig
-from .dataset_builder.errors import InputError
+from .dataset_builder.errors import InputError, require
 from .modeling_thmm import THMMModel
+from .onnx_encoder import FILE, OnnxEncoder
 from .pipeline_thmm import PatentClassificationPipeline
 from .processing_thmm import THMMProcessor
 
@@ -44,9 +46,14 @@ def load_config(name: str) -> THMMConfig:
 def load_classifier(name: str, **parameters: Any) -> PatentClassificationPipeline:
     """The pipeline for a folder or a Hub id. `parameters` are the pipeline's: device, threshold, top_k, fast."""
     config = load_config(name)
+    if config.exported:
+        require("onnxruntime", "onnx")
+        if parameters.get("device") is None:  # its encoder runs there in any case
+            parameters["device"] = "cpu"
     try:
         with quietly():
-            model, report = THMMModel.from_pretrained(name, config=config, output_loading_info=True)
+            encoder = OnnxEncoder(str(cached_file(name, FILE))) if config.exported else None
+            model, report = THMMModel.from_pretrained(name, config=config, encoder=encoder, output_loading_info=True)
             processor = THMMProcessor.from_pretrained(name, trust_remote_code=False)
         if report["missing_keys"]:
             raise ValueError(f"it lacks the weights {min(report['missing_keys'])}")
