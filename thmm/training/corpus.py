@@ -126,6 +126,8 @@ def _cpc_corpus(name: str, data: dict[str, Dataset], settings: Settings, seed: i
 
 
 def _cpc_titles(settings: Settings) -> tuple[str | None, dict[str, str]]:
+    if settings.titles == "none":
+        return None, {}
     if settings.titles:
         found = load_titles(settings.titles)
         return found.version, found.titles

@@ -126,6 +126,13 @@ class Fitting:
             model.config.sizes |= signal.sizes()  # type: ignore[operator]
         return self._calibrate(held_out)
 
+    @torch.no_grad()
+    def test(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits and the truth of the test patents, and whether each has text."""
+        model, test = self.model.eval(), self.examples("test", self.cache(exact=True))
+        parts = (test.features[rows].to(model.device) for rows in torch.arange(len(test.truth)).split(256))
+        return torch.cat([model.score(part).cpu() for part in parts]), test.truth, test.features.present.any(1)
+
     def cache(self, exact: bool = False) -> EmbeddingCache:
         """`exact` embeds as classifying does, in float32 on a CPU, so that test results can be reproduced."""
         dtype = torch.bfloat16 if self.args.bf16 and not (exact and self.args.device.type == "cpu") else torch.float32

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 _TRAINER_OPTIONS = ("learning_rate", "per_device_train_batch_size", "num_train_epochs", "weight_decay", "seed", "bf16")
 # Options that leave the weights as they are, so that a run may resume with others.
-_INCIDENTAL = (
+INCIDENTAL = (
     *("output_dir", "overwrite", "config", "cache_dir", "resume_from_checkpoint", "publish_memory", "push_to_hub"),
     *("hub_", "report_to", "run_name", "log", "disable_tqdm", "save_", "dataloader_"),
 )
@@ -55,7 +55,7 @@ def train(given: Mapping[str, Any]) -> dict[str, Any]:
         args.per_device_train_batch_size = min(args.per_device_train_batch_size, most)
     encoder = load_encoder(settings.encoder)
 
-    run = {name: repr(value) for name, value in given.items() if not name.startswith(_INCIDENTAL)}
+    run = {name: repr(value) for name, value in given.items() if not name.startswith(INCIDENTAL)}
     run |= {"data": hashlib.sha256(corpus.digest.encode()).hexdigest(), "processes": repr(args.world_size)}
     output.check_resumable(run)
     staged = settings.first_stage and rows > 0 and not encoder.from_thmm
@@ -119,12 +119,7 @@ def _results(fitting: Fitting, held_out: tuple[torch.Tensor, torch.Tensor] | Non
         split = "validation" if "validation" in corpus.splits else "cross-validation"
         note = "There was no test split. The thresholds were fitted on these patents, so the figures are optimistic."
         return about | {"split": split, "note": note} | score_logits(model.config, *held_out, groups=True)
-    test = fitting.examples("test", fitting.cache(exact=True))
-    with torch.no_grad():
-        parts = (test.features[rows].to(model.device) for rows in torch.arange(len(test.truth)).split(256))
-        logits = torch.cat([model.score(part).cpu() for part in parts])
-    figures = score_logits(model.config, logits, test.truth, test.features.present.any(1), groups=True)
-    return about | {"split": "test"} | figures
+    return about | {"split": "test"} | score_logits(model.config, *fitting.test(), groups=True)
 
 
 def _options(fitting: Fitting) -> dict[str, Any]:
@@ -135,7 +130,7 @@ def _options(fitting: Fitting) -> dict[str, Any]:
     options |= {name: getattr(processor, name) for name in ("fields", "max_lengths", "window")}
     if Path(options["encoder"]).exists():
         options["encoder"] = Path(options["encoder"]).resolve().name
-    left_out = (*_INCIDENTAL, "dataset", "column", "titles", "taxonomy")
+    left_out = (*INCIDENTAL, "dataset", "column", "titles", "taxonomy")
     return {name: value for name, value in options.items() if value is not None and not name.startswith(left_out)}
 
 

@@ -109,11 +109,11 @@ _OWN = {option.name for option in fields(Settings)}
 _MAX_LENGTHS = {"title": 64, "abstract": 256, "title+abstract": 256}
 
 
-def parse_options(argv: Sequence[str]) -> dict[str, Any]:
+def parse_options(argv: Sequence[str], prog: str = "thmm train") -> dict[str, Any]:
     """The options that the user gave, on the command line or in `--config`."""
     parser = HfArgumentParser(
         (Settings, TrainingArguments),  # type: ignore[arg-type]
-        prog="thmm train",
+        prog=prog,
         usage="%(prog)s [--dataset D] --output_dir OUT [options]",
         description="Train a patent classifier. Any flag of transformers' TrainingArguments works too.",
         formatter_class=argparse.HelpFormatter,
