@@ -157,7 +157,7 @@ def resolve(given: Mapping[str, Any]) -> tuple[Settings, TrainingArguments]:
     unfrozen = {} if given.get("freeze_encoder", True) else _UNFROZEN[preset]
     options = _TRAINER_DEFAULTS | PRESETS[preset] | unfrozen | dict(given)
     settings = Settings(**{name: value for name, value in options.items() if name in _OWN})
-    _check(settings)
+    check_settings(settings)
 
     on_cpu = options.get("use_cpu") or not torch.accelerator.is_available()
     device = torch.device("cpu") if on_cpu else torch.accelerator.current_accelerator()
@@ -178,7 +178,7 @@ def resolve(given: Mapping[str, Any]) -> tuple[Settings, TrainingArguments]:
     return settings, args
 
 
-def _check(settings: Settings) -> None:
+def check_settings(settings: Settings) -> None:
     settings.fields = list(dict.fromkeys(name for names in settings.fields for name in names.split(",") if name))
     for name in settings.fields:
         if not set(name.split("+")) <= set(FIELDS):
