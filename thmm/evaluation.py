@@ -46,6 +46,13 @@ def scored_labels(config: THMMConfig) -> list[str]:
     return [label for label, count in zip(config.labels, counts, strict=True) if count or config.scheme == "custom"]
 
 
+def decisions(
+    config: THMMConfig, logits: Tensor, has_text: Tensor, threshold: Threshold = None, top_k: int | None = None
+) -> list[list[int]]:
+    decided = decide(config, logits, threshold, top_k)
+    return [nodes if read else [] for nodes, read in zip(decided, has_text, strict=True)]
+
+
 def score_decisions(
     config: THMMConfig, decided: Sequence[Sequence[int]], truth: Tensor, groups: bool = False, per_label: bool = False
 ) -> dict[str, Any]:
@@ -75,9 +82,7 @@ def score_logits(
 ) -> dict[str, Any]:
     """`logits` and `truth` are [records, labels]. A record without text gets no labels, and counts."""
     has_text = torch.ones(len(truth), dtype=torch.bool) if has_text is None else has_text
-    decided = [
-        nodes if read else [] for nodes, read in zip(decide(config, logits, threshold, top_k), has_text, strict=True)
-    ]
+    decided = decisions(config, logits, has_text, threshold, top_k)
     leaves = torch.tensor(config.taxonomy.leaves)
     best_is_right = truth[torch.arange(len(truth)), leaves[logits[:, leaves].argmax(1)]] & has_text
     return {
