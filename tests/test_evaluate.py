@@ -1,10 +1,16 @@
+import html
 import json
+import re
 import sys
 
 import pytest
-from tiny import EXAMPLE, example, write_jsonl
+import torch
+from tiny import EXAMPLE, PAPER, example, train_tiny, write_jsonl
 
 from thmm.cli import main
+from thmm.evaluation import read_split, score_logits
+from thmm.loading import load_config
+from thmm.reports.model import confused_pairs, precision_and_recall
 
 
 def evaluate(capsys, model, *flags, dataset=EXAMPLE):
@@ -42,8 +48,46 @@ def test_a_terminal_gets_a_table(tiny_model, capsys, monkeypatch):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--split", "holdout"], "no holdout split"), (["--top_k", "0"], "at least 1"), (["--threshold", "7"], "0 to 1")],
+    [
+        (["--split", "holdout"], "no holdout split"),
+        (["--top_k", "0"], "at least 1"),
+        (["--threshold", "7"], "0 to 1"),
+        (["--report", "data.csv"], "an .html file"),
+    ],
 )
 def test_bad_options_are_explained(tiny_model, capsys, flags, message):
     assert main(["evaluate", "--model", str(tiny_model), "--dataset", str(EXAMPLE), *flags]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_report_is_one_file_in_which_labels_stay_text(tiny_encoder, capsys, tmp_path):
+    name = "<script $x^$ & co"
+    for split in ("train", "validation", "test"):
+        records = [record | {"labels": [f"{name} {record['labels'][0][0]}"]} for record in example(split)]
+        write_jsonl(tmp_path / "data" / f"{split}.jsonl", records)
+    model = train_tiny(tiny_encoder, tmp_path / "model", dataset=str(tmp_path / "data"), **PAPER)
+    result = evaluate(capsys, model, "--report", tmp_path / "page.html", "--top_k", 1, dataset=tmp_path / "data")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert re.findall(r'(?:src|href)="(.{15})', page) == ["data:image/png;"] * 2
+    assert f">{100 * result['macro_f1']:.1f}<" in page and "given instead" in page
+    assert html.escape(name) in page and "<script" not in page
+
+
+def test_the_curve_passes_through_the_metrics_figures(tiny_model):
+    config = load_config(str(tiny_model))
+    truth = read_split(config, str(EXAMPLE)).truth(config.taxonomy)
+    logits = config.taxonomy.up(3 * truth + torch.randn(truth.shape, generator=torch.Generator().manual_seed(0)) - 2)
+    result = score_logits(config, logits, truth, threshold=0.5)
+    points = list(zip(*precision_and_recall(logits, truth), strict=True))
+    assert pytest.approx((result["micro_recall"], result["micro_precision"])) in points
+    assert points[-1] == pytest.approx((1, float(truth.float().mean())))
+
+
+def test_a_confusion_is_a_missed_leaf_and_a_wrong_one(tiny_model):
+    config = load_config(str(tiny_model))
+    a, b, c = config.taxonomy.leaves[:3]
+    truth = torch.zeros(4, len(config.labels), dtype=torch.bool)
+    for row, nodes in zip(truth, ([a], [a, c], [a], [c]), strict=True):
+        row[config.taxonomy.closed(nodes)] = True
+    decided = [config.taxonomy.closed(nodes) for nodes in ([b], [b, c], [a, b], [a])]
+    assert confused_pairs(config, decided, truth) == [(a, b, 2), (c, a, 1)]

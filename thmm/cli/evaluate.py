@@ -1,8 +1,9 @@
 """`thmm evaluate`: a model and labelled patents in, the metric's result out."""
 
 import argparse
+from pathlib import Path
 
-from ..dataset_builder.errors import InputError
+from ..dataset_builder.errors import InputError, require
 from ..reports.terminal import print_result
 from .options import add_column_option, parse_columns
 
@@ -18,17 +19,29 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--threshold", help="a score from 0 to 1, or an aim: balanced, macro, micro or precision=0.9")
     parser.add_argument("--top_k", type=int, metavar="K", help="give each patent its K best labels")
     parser.add_argument("--fast", action="store_true", help="read less of long patents, and skip unlikely branches")
+    parser.add_argument("--report", type=Path, metavar="PAGE.html", help="also write a page of plots and mistakes")
     args = parser.parse_args(argv)
     columns = parse_columns(args.column)
     if args.top_k is not None and args.top_k < 1:
         raise InputError(f"--top_k must be at least 1, not {args.top_k}.")
+    if args.report:
+        if args.report.suffix.lower() not in (".html", ".htm") or args.report.is_dir():
+            raise InputError(f"--report {args.report}: give the name of an .html file to write.")
+        require("matplotlib", "report")
 
-    from ..evaluation import predict, read_split, score_logits
+    from ..evaluation import decisions, predict, read_split, score_logits
     from ..loading import load_classifier
+    from ..reports.model import write_model_report
 
     classifier = load_classifier(args.model, threshold=args.threshold, fast=args.fast)
     config = classifier.model.config
     split = read_split(config, args.dataset, args.split, columns)
     logits, has_text = predict(classifier, split)
     truth = split.truth(config.taxonomy)
-    print_result(score_logits(config, logits, truth, has_text, args.threshold, args.top_k, groups=True))
+    result = score_logits(config, logits, truth, has_text, args.threshold, args.top_k, groups=True, per_label=True)
+    print_result({name: value for name, value in result.items() if name != "per_label"})
+    if args.report:
+        title = f"{Path(args.model).resolve().name} on {Path(args.dataset).resolve().name}"
+        decided = decisions(config, logits, has_text, args.threshold, args.top_k)
+        logits = logits.masked_fill(~has_text[:, None], -float("inf"))
+        write_model_report(args.report, title, config, result, decided, logits, truth)
