@@ -60,7 +60,7 @@ def load_corpus(settings: Settings, seed: int, can_cross_validate: bool = False)
     data = load_splits(source, parse_columns(settings.column)) if source else {}
     if source and "train" not in data:
         raise InputError(f"{source} has no train split, only {', '.join(data)}. Add one, or give a single file.")
-    name = EXAMPLE_NOTE if source == EXAMPLE else _public_name(str(source or settings.taxonomy))
+    name = EXAMPLE_NOTE if source == EXAMPLE else public_name(str(source or settings.taxonomy))
 
     written = [label for split in data.values() for labels in split["labels"] for label in labels]
     if categories is None and not cpc.look_like_symbols(written):
@@ -79,8 +79,8 @@ def load_corpus(settings: Settings, seed: int, can_cross_validate: bool = False)
     return corpus
 
 
-def _public_name(source: str) -> str:
-    """A model's card names its data, but not the folders that it was kept in."""
+def public_name(source: str) -> str:
+    """A model's card names its data and its encoder, but not the folders that they were kept in."""
     return Path(source).resolve().name if Path(source).exists() else source
 
 

@@ -19,7 +19,7 @@ from ..processing_thmm import THMMProcessor
 from ..signals_thmm import Lexical, Memory, Titles
 from .cache import EmbeddingCache
 from .calibration import UNTRAINED_THRESHOLD, Evidence, assume_untrained, calibrate, gather_evidence
-from .corpus import FEW_ROWS, Corpus
+from .corpus import FEW_ROWS, Corpus, public_name
 from .encoders import Encoder
 from .featurise import featurise, one_field_each
 from .settings import Settings, max_lengths
@@ -67,6 +67,7 @@ def build(settings: Settings, corpus: Corpus, encoder: Encoder) -> tuple[THMMMod
         always_labelled=bool(train and all(train.labels)),
         problem_type="multi_label_classification",
     )
+    config.encoder_config.name_or_path = public_name(settings.encoder)
     model = THMMModel(config)
     model.encoder.load_state_dict(encoder.model.state_dict())
     processor = THMMProcessor(
@@ -122,8 +123,6 @@ class Fitting:
             held_out += self._train_heads(train, validation)
         if train:
             self._fit_signals(model, train)
-        for signal in model.signals.values():
-            model.config.sizes |= signal.sizes()  # type: ignore[operator]
         return self._calibrate(held_out)
 
     @torch.no_grad()
@@ -169,6 +168,7 @@ class Fitting:
         vectors = cache.of_windows([(fields[0] or [[0]])[0] for fields in windows])
         assert isinstance(titles, Titles)
         fit_titles(titles, passages, vectors)
+        self.model.config.sizes |= titles.sizes()
 
     def _train_heads(self, train: Examples, validation: list[Examples]) -> list[tuple[THMMModel, Examples]]:
         """Train the heads. With few rows, also train a model without each fold, and return those with their folds."""
@@ -200,12 +200,14 @@ class Fitting:
         for signal in model.signals.values():
             if isinstance(signal, Lexical):
                 fit_lexical(signal, features, truth)
+                model.config.sizes |= signal.sizes()
             elif isinstance(signal, Memory):
                 pieces = zip(features.fields.split(4096), features.present.split(4096), strict=True)
                 directions = torch.cat([model.mixer.direction(*piece) for piece in pieces])
                 rows = train.split.data.select_columns(["patent_id", "title"]).to_list()
                 names = [[row["patent_id"], row["title"][:120]] for row in rows]
                 fit_memory(signal, directions, features, truth, names, self.settings.memory_size)
+                model.config.sizes |= signal.sizes()
 
     def _calibrate(self, held_out: list[tuple[THMMModel, Examples]]) -> tuple[Tensor, Tensor]:
         logger.info(f"Calibrating on {sum(len(part.truth) for _, part in held_out):,} held-out patents")

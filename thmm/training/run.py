@@ -19,7 +19,7 @@ from ..evaluation import score_logits
 from ..hub import check_access
 from ..publishing import check_consent, push_model
 from .card import model_card
-from .corpus import Corpus, load_corpus
+from .corpus import Corpus, load_corpus, public_name
 from .encoders import Encoder, load_encoder
 from .fitting import Fitting, build, can_cross_validate
 from .output import OutputFolder
@@ -116,7 +116,8 @@ def _results(fitting: Fitting, held_out: tuple[torch.Tensor, torch.Tensor] | Non
         logger.warning(f"{error} The model's threshold is 'balanced' instead.")
         model.config.threshold = "balanced"
     if "test" not in corpus.splits:
-        split = "validation" if "validation" in corpus.splits else "cross-validation"
+        folded = len(held_out[1]) > len(corpus.splits.get("validation", ()))
+        split = " and ".join(["validation"] * ("validation" in corpus.splits) + ["cross-validation"] * folded)
         note = "There was no test split. The thresholds were fitted on these patents, so the figures are optimistic."
         return about | {"split": split, "note": note} | score_logits(model.config, *held_out, groups=True)
     return about | {"split": "test"} | score_logits(model.config, *fitting.test(), groups=True)
@@ -128,8 +129,7 @@ def _options(fitting: Fitting) -> dict[str, Any]:
     options = asdict(fitting.settings) | {name: getattr(fitting.args, name) for name in _TRAINER_OPTIONS}
     options |= {name: getattr(config, name) for name in ("pooling", "heads", "head_width", "signals", "threshold")}
     options |= {name: getattr(processor, name) for name in ("fields", "max_lengths", "window")}
-    if Path(options["encoder"]).exists():
-        options["encoder"] = Path(options["encoder"]).resolve().name
+    options["encoder"] = public_name(options["encoder"])
     left_out = (*INCIDENTAL, "dataset", "column", "titles", "taxonomy")
     return {name: value for name, value in options.items() if value is not None and not name.startswith(left_out)}
 

@@ -206,4 +206,4 @@ def max_lengths(settings: Settings, names: Sequence[str]) -> list[int]:
         if not (set(name.split("+")) <= set(FIELDS) and number.isdecimal() and int(number) >= 4):
             raise InputError(f"--max_lengths {item}: write FIELD=N with N at least 4, as in claims=1024.")
         lengths[name] = int(number)
-    return [lengths.get(name, 512) for name in names]
+    return [lengths.get(name, 512 if settings.preset == "paper" else 256) for name in names]
