@@ -74,7 +74,7 @@ def push_folder(
     if not Path(folder).is_dir():
         raise InputError(f"{folder} is not a folder, so there is nothing to push to {repo_id}.")
     try:
-        return _upload(folder, repo_id, repo_type, private, token, ignore)
+        return upload(folder, repo_id, repo_type, private, token, ignore)
     except InputError as error:
         raise InputError(
             f"{error}\nThe local folder {folder} is intact. Once the cause is fixed, push it with:\n"
@@ -97,7 +97,7 @@ def publish_metric(repo_id: str, private: bool | None = None, token: str | None 
         for file in _METRIC_SPACE_FILES:
             text = (source / file).read_text(encoding="utf-8")
             (space / file).write_text(text.replace('load("evaluate_metric")', f'load("{repo_id}")'), encoding="utf-8")
-        return _upload(space, repo_id, "space", private, token, ignore=())
+        return upload(space, repo_id, "space", private, token)
 
 
 def _obstacle(account: dict[str, Any], namespace: str) -> str | None:
@@ -128,9 +128,15 @@ def _may_write_existing(api: HfApi, repo_id: str, repo_type: str) -> bool:
     return True
 
 
-def _upload(
-    folder: str | Path, repo_id: str, repo_type: str, private: bool | None, token: str | None, ignore: Collection[str]
+def upload(
+    folder: str | Path,
+    repo_id: str,
+    repo_type: str,
+    private: bool | None,
+    token: str | None = None,
+    ignore: Collection[str] = (),
 ) -> str:
+    """As `push_folder`, for a scratch folder that the user cannot push again by hand."""
     api = HfApi(token=token)
     sdk = "gradio" if repo_type == "space" else None
     try:

@@ -13,9 +13,7 @@ from tqdm.auto import tqdm
 from transformers.utils import cached_file
 
 from .. import __version__
-from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import Row
-from ..decisions_thmm import cutoffs
 from ..loading import load_classifier, load_config
 from ..pipeline_thmm import BATCH_SIZE
 from ..publishing import model_files
@@ -36,10 +34,7 @@ _GPU_BATCH_SIZE = 8 * BATCH_SIZE  # the pipeline tokenises one part while the GP
 def run_job(model: str, rows: Iterable[Row] | None, output: str | None, options: Options) -> None:
     """`rows` is None on every process but the first."""
     config = load_config(model)
-    try:
-        cutoffs(config, options.threshold)
-    except ValueError as error:
-        raise InputError(f"--threshold: {error}") from error
+    options.check(config)
     use_all_cores()
     classifier = load_classifier(model, device=device())
     with assembled(partial(Labeller(classifier), options=options)) as team:

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from ..configuration_thmm import THMMConfig
+from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import FIELDS, Row
-from ..decisions_thmm import Threshold, most_specific
+from ..decisions_thmm import Threshold, cutoffs, most_specific
 from ..explaining import Explainer
 from ..pipeline_thmm import FAST_TOKEN_BUDGET, Labels, PatentClassificationPipeline
 from ..processing_thmm import Patent, text_of
@@ -24,6 +25,12 @@ class Options:
     top_k: int | None = None
     fast: bool = False
     explain: bool = False
+
+    def check(self, config: THMMConfig) -> None:
+        try:
+            cutoffs(config, self.threshold)
+        except ValueError as error:
+            raise InputError(str(error)) from error
 
 
 class Labeller:

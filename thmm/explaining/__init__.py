@@ -1,4 +1,4 @@
-"""Evidence for a label: the fields and passages whose removal lowers its score, and the nearest training patents."""
+"""Evidence for a label: the fields and passages that drove it, and the nearest training patents."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ _LEAST_EFFECT = 0.005  # rounds to 0.00
 
 
 class Explainer:
-    """An `effect` is how far the label's log-odds fall without that field or passage."""
+    """A field's `score` is the label's from that field alone. A passage's `effect` is the log-odds lost without it."""
 
     def __init__(self, classifier: PatentClassificationPipeline) -> None:
         self.model, self.processor = classifier.model, classifier.processor
@@ -66,9 +66,8 @@ def _is_same(patent: Mapping[str, Any], record: Mapping[str, Any]) -> bool:
 
 
 def _fields(occlusion: Occlusion, node: int) -> list[dict[str, Any]]:
-    effects = occlusion.effects(list(occlusion.fields.values()), node)
-    ranked = sorted(zip(occlusion.fields, effects, strict=True), key=lambda pair: -pair[1])
-    return [{"field": field, "effect": round(effect, 2)} for field, effect in ranked]
+    ranked = sorted(occlusion.scores_by_field.items(), key=lambda pair: -float(pair[1][node]))
+    return [{"field": field, "score": round(float(scores[node]), 3)} for field, scores in ranked]
 
 
 def _passages(occlusion: Occlusion, node: int) -> list[dict[str, Any]]:

@@ -4,7 +4,8 @@ The encoder reads the patent once whole and once passage by passage. Taking pass
 as far as it moves the mean of the passages' vectors, and takes their words out of the word counts.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -52,6 +53,13 @@ class Occlusion:
             self._effects.update(zip(batch, (self._logits - logits).float().cpu(), strict=True))
         return [float(self._effects[span][node]) for span in spans]
 
+    @cached_property
+    def scores_by_field(self) -> dict[str, Tensor]:
+        """The scores of all labels from each field alone. Fields repeat each other, so taking one out says little."""
+        everything = set(range(len(self.passages)))
+        variants = Features.joined([self._without(everything.difference(span)) for span in self.fields.values()])
+        return dict(zip(self.fields, self.model.score(variants).float().sigmoid().cpu(), strict=True))
+
     def _add_slot(self, slot: int, names: Sequence[str], mask: Tensor) -> None:
         tokenizer = self.processor.tokenizer
         left = int(mask.sum() - mask.any(1).sum() * tokenizer.num_special_tokens_to_add())
@@ -80,27 +88,27 @@ class Occlusion:
         fields = self.model.features(**inputs.to(self.model.device)).fields
         return {i: vectors[self._slots[i]] for i, vectors in zip(self.encoded, fields, strict=True)}
 
-    def _without(self, span: range) -> Features:
-        whole, slot = self.whole, self._slots[span.start]
-        fields, present = whole.fields.clone(), whole.present.clone()
-        read = [i for i in self.encoded if self._slots[i] == slot]
-        kept = [i for i in read if i not in span]
-        if not kept:
-            fields[0, slot], present[0, slot] = 0, False
-        elif kept != read:
-            fields[0, slot] += self._mean(kept) - self._mean(read)
-        return Features(fields, present, whole.fingerprints, [self._words_without(span)])
+    def _without(self, gone: Collection[int]) -> Features:
+        fields, present = self.whole.fields.clone(), self.whole.present.clone()
+        for slot, group in groupby(self.encoded, key=self._slots.__getitem__):
+            read = list(group)
+            kept = [i for i in read if i not in gone]
+            if not kept:
+                fields[0, slot], present[0, slot] = 0, False
+            elif kept != read:
+                fields[0, slot] += self._mean(kept) - self._mean(read)
+        return Features(fields, present, self.whole.fingerprints, [self._words_without(gone)])
 
     def _mean(self, passages: Sequence[int]) -> Tensor:
         vectors = torch.stack([self._vectors[i] for i in passages])
         weights = vectors.new_tensor([self._tokens[i] for i in passages])
         return weights @ vectors / weights.sum()
 
-    def _words_without(self, span: range) -> Tensor:
+    def _words_without(self, passages: Collection[int]) -> Tensor:
         words = self.whole.words[0]
         if not len(words):
             return words
-        gone = count_words(" ".join(self.passages[i].text for i in span))
+        gone = count_words(" ".join(self.passages[i].text for i in passages))
         words = words.clone()
         rows = torch.isin(words[:, 0], words.new_tensor(list(gone))).nonzero()[:, 0]
         words[rows, 1] -= words.new_tensor([gone[word] for word in words[rows, 0].tolist()])
