@@ -119,6 +119,12 @@ class NodeHeads(nn.Module):
             above = level.start
         return torch.cat(logits).T
 
+    @torch.no_grad()
+    def start_from(self, rates: Tensor) -> None:
+        """Begin at each label's rate. From even odds, the first steps drive the rare labels too far down to recover."""
+        for heads, level in zip(self.levels, self.taxonomy.levels, strict=True):
+            heads.output.bias.copy_(rates[level].logit()[:, None, None])
+
     def _walk(self, documents: Tensor, prune_below: float) -> Tensor:
         """Score a family of siblings only for the records in which its parent is plausible."""
         taxonomy = self.taxonomy
@@ -165,3 +171,7 @@ class FlatHeads(nn.Linear):
 
     def forward(self, documents: Tensor, prune_below: float = 0.0) -> Tensor:  # type: ignore[override]
         return super().forward(documents)
+
+    @torch.no_grad()
+    def start_from(self, rates: Tensor) -> None:
+        self.bias.copy_(rates.logit())

@@ -12,7 +12,6 @@ from transformers import TrainingArguments, set_seed
 from ..configuration_thmm import THMMConfig
 from ..decisions_thmm import parse_threshold
 from ..features_thmm import Features
-from ..heads_thmm import TrunkHeads
 from ..labelled import Labelled
 from ..modeling_thmm import THMMModel
 from ..processing_thmm import THMMProcessor
@@ -145,8 +144,7 @@ class Fitting:
         # The paper's [CLS] vectors go to the heads as they are. Means of tokens are too small and alike for that.
         if self.settings.preset != "paper" or model.config.pooling == "mean":
             model.mixer.standardise_on(features)
-        if isinstance(model.heads, TrunkHeads):
-            model.heads.start_from((truth.sum(0) + 0.5) / (len(truth) + 1))
+        model.heads.start_from((truth.sum(0) + 0.5) / (len(truth) + 1))  # type: ignore[union-attr, operator]
         set_seed(self.args.seed)
 
     def _fine_tune(self) -> None:
