@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from .taxonomy_thmm import Taxonomy
 
 NOT_SCORED = -30.0  # the logit of a label that pruning passed over
+_CACHED = 2**17  # numbers that stay in a CPU's cache from one pass to the next
 
 
 class Dense(nn.Module):
@@ -31,11 +32,15 @@ class Dense(nn.Module):
 
     def forward(self, x: Tensor, nodes: slice) -> Tensor:
         """`x` is [nodes, inputs, records], or [inputs, records] when every node reads the same."""
-        if self.training and x.device.type == "cpu" and not torch.compiler.is_compiling():
+        if self.training and _eager_on_cpu(x):
             product = _Product.apply(self.weight, x, self)
         else:
             product = _product(self.weight[nodes], x)
-        return product if self.bias is None else product + self.bias[nodes]
+        return product if self.bias is None else product.add_(self.bias[nodes])
+
+
+def _eager_on_cpu(x: Tensor) -> bool:
+    return x.device.type == "cpu" and not torch.compiler.is_compiling()
 
 
 def _product(weight: Tensor, x: Tensor) -> Tensor:
@@ -52,7 +57,7 @@ class _Product(torch.autograd.Function):
     def forward(ctx: Any, weight: Tensor, x: Tensor, layer: Dense) -> Tensor:
         ctx.save_for_backward(weight, x)
         ctx.layer = layer
-        return _product(weight, x)
+        return _product(weight, x).detach()  # autograd forbids adding to a view that was made here
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
@@ -70,6 +75,26 @@ class _Product(torch.autograd.Function):
         return layer.spare.detach(), to_x, None
 
 
+class _ReluDropout(torch.autograd.Function):
+    """Both at once, in place. A CPU draws random numbers one by one, so each is split into eight bytes."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, chance: float) -> Tensor:
+        cut = round(256 * chance)
+        draws = torch.empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.uint8)
+        ctx.scale = 256 / (256 - cut)
+        for part, kept in zip(x.view(-1).split(_CACHED), draws.ge_(cut).split(_CACHED), strict=False):
+            part.relu_().mul_(kept[: len(part)]).mul_(ctx.scale)
+        ctx.mark_dirty(x)
+        ctx.save_for_backward(x)
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        torch.ops.aten.threshold_backward(grad, ctx.saved_tensors[0], 0, grad_input=grad)  # only this layer reads it
+        return grad.mul_(ctx.scale), None
+
+
 class Level(nn.Module):
     """The paper's heads for the nodes of one level."""
 
@@ -85,11 +110,13 @@ class Level(nn.Module):
     def forward(self, documents: Tensor, parents: Tensor | None, nodes: slice = slice(None)) -> tuple[Tensor, Tensor]:
         first = self.document(documents, nodes)
         if self.link is not None:
-            first = first + self.link(parents, nodes)
+            first += self.link(parents, nodes)
         second = self._activate(self.hidden(self._activate(first), nodes))
         return self.output(second, nodes)[:, 0], second
 
     def _activate(self, x: Tensor) -> Tensor:
+        if self.training and _eager_on_cpu(x):
+            return _ReluDropout.apply(x, self.dropout)
         return F.dropout(x.relu_(), self.dropout, self.training)
 
 

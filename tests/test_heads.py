@@ -5,7 +5,7 @@ import torch
 from per_label import PerLabelHeads
 from torch.testing import assert_close
 
-from thmm.heads_thmm import NOT_SCORED, Dense, NodeHeads, TrunkHeads
+from thmm.heads_thmm import NOT_SCORED, Dense, Level, NodeHeads, TrunkHeads
 from thmm.taxonomy_thmm import Taxonomy
 
 
@@ -57,6 +57,18 @@ def test_gradients_accumulate_and_those_kept_are_not_overwritten():
     for batch in batches:
         heads(batch).sum().backward()
     assert_close(weight.grad, first + second)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean_and_the_gradient():
+    level = Level(1, 1, 1, linked=False, dropout=0.25)
+    torch.manual_seed(0)
+    signs = torch.tensor([1.0, -1.0]).repeat(150_001).requires_grad_()
+    kept = level._activate(signs.clone())
+    (kept * 2).sum().backward()
+    assert kept.unique().tolist() == pytest.approx([0, 4 / 3])
+    assert not kept[1::2].any()
+    assert kept[::2].mean().item() == pytest.approx(1, abs=0.01)
+    assert_close(signs.grad, kept.detach() * 2)
 
 
 def test_the_papers_heads_hold_251_million_parameters():

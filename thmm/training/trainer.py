@@ -4,7 +4,8 @@ import copy
 import json
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from transformers.trainer_callback import PrinterCallback, ProgressCallback, Tra
 from ..encoder_thmm import encode_windows, join_windows
 from ..evaluation import score_logits
 from ..features_thmm import Features
+from ..heads_thmm import NodeHeads
 from ..labelled import Labelled
 from ..modeling_thmm import THMMModel, summed_loss
 from ..processing_thmm import THMMProcessor
@@ -81,7 +83,23 @@ def _step(module: Any, fields: Tensor, present: Tensor, truth: Tensor) -> dict[s
     return {"loss": summed_loss(logits, truth), "logits": logits}
 
 
+@contextmanager
+def bf16_products() -> Iterator[None]:
+    """A CPU with bfloat16 rounds the factors of matrix products as it reads them. Sums and weights stay float32."""
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, products.fp32_precision = products.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        products.fp32_precision = before
+
+
 class _Trainer(Trainer):
+    def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
+        large = isinstance(self.model.heads, NodeHeads)  # type: ignore[union-attr]
+        with bf16_products() if large and self.args.bf16 and not self.args.torch_compile else nullcontext():
+            return super().training_step(*args, **kwargs)
+
     def _get_grad_norm(self, model: nn.Module, grad_norm: Any = None) -> Any:
         return grad_norm  # without clipping it would be computed only to be logged, at two passes over the gradients
 
