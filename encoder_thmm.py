@@ -2,9 +2,13 @@
 
 import inspect
 import logging
+from contextlib import nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 from transformers import AutoModel, AutoModelForTextEncoding, PreTrainedConfig, PreTrainedModel
 
 logger = logging.getLogger(__name__)
@@ -13,6 +17,7 @@ logger = logging.getLogger(__name__)
 CPU_BATCH_TOKENS = 2048
 GPU_BATCH_TOKENS = 65536
 _MOST_PADDING = 0.25
+_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def encoder_class(config: PreTrainedConfig) -> tuple[type[AutoModel] | type[AutoModelForTextEncoding], dict[str, bool]]:
@@ -26,6 +31,31 @@ def encoder_class(config: PreTrainedConfig) -> tuple[type[AutoModel] | type[Auto
 def build_encoder(config: PreTrainedConfig) -> PreTrainedModel:
     auto, arguments = encoder_class(config)
     return auto.from_config(config, **arguments)
+
+
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.bfloat16 if native else torch.float32
+
+
+class _OneDnnLinear(TorchFunctionMode):
+    """Hands float32 linear layers to oneDNN. PyTorch's own choice, MKL, leaves AVX-512 unused on AMD's processors."""
+
+    @staticmethod
+    def suits(device: torch.device) -> bool:
+        if device.type != "cpu" or torch.compiler.is_compiling() or torch.jit.is_tracing():
+            return False
+        plain = not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+        return plain and _AVX512 and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is F.linear and not types and args[0].dtype == torch.float32:
+            return function(args[0].to_mkldnn(), *args[1:], **kwargs or {}).to_dense()
+        return function(*args, **kwargs or {})
 
 
 def encode_windows(encoder: nn.Module, input_ids: Tensor, lengths: Tensor, pooling: str) -> Tensor:
@@ -46,9 +76,9 @@ def encode_windows(encoder: nn.Module, input_ids: Tensor, lengths: Tensor, pooli
         rows = order[start:stop]
         mask = torch.arange(width, device=rows.device) < lengths[rows, None]
         try:
-            vectors.append(
-                _pool(encoder(input_ids=input_ids[rows, :width], attention_mask=mask.long())[0], mask, pooling)
-            )
+            with _OneDnnLinear() if _OneDnnLinear.suits(rows.device) else nullcontext():
+                states = encoder(input_ids=input_ids[rows, :width], attention_mask=mask.long())[0]
+            vectors.append(_pool(states, mask, pooling))
             start = stop
         except torch.OutOfMemoryError:
             # In training the earlier batches fill the memory, with what their gradients need. Only fewer patents help.

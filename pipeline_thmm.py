@@ -4,13 +4,16 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import islice
 from typing import Any
 
+import torch
 from torch import Tensor
 from transformers import BatchFeature, Pipeline
 
 from .decisions_thmm import Threshold, cutoffs, decide
+from .encoder_thmm import fastest_dtype
 from .processing_thmm import Patent
 
 BATCH_SIZE = 128  # records sorted by length together; the encoder's own batches are counted in tokens
@@ -92,7 +95,10 @@ class PatentClassificationPipeline(Pipeline):
         return self.processor(patents, token_budget=token_budget)
 
     def _forward(self, inputs: BatchFeature, prune_below: float = 0.0) -> dict[str, Tensor]:  # type: ignore[override]
-        logits = self.model(**inputs, prune_below=prune_below).logits
+        lower = self.device.type == "cuda" and fastest_dtype(self.device) == torch.bfloat16
+        with torch.autocast("cuda", torch.bfloat16) if lower else nullcontext():  # for the encoder alone
+            features = self.model.features(**inputs)
+        logits = self.model.score(features, prune_below)
         return {"logits": logits, "has_text": inputs["attention_mask"].flatten(1).any(1)}
 
     def postprocess(  # type: ignore[override]

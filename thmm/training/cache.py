@@ -18,15 +18,6 @@ from ..encoder_thmm import encode_windows
 from ..processing_thmm import pad
 
 
-def fastest_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.bfloat16 if native else torch.float32
-
-
 def _encoder_digest(encoder: PreTrainedModel) -> str:
     settings = encoder.config.to_dict()
     digest = hashlib.blake2b(digest_size=16)

@@ -14,9 +14,9 @@ from transformers import HfArgumentParser, TrainingArguments
 from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import FIELDS
 from ..decisions_thmm import THRESHOLD_HELP, parse_threshold
+from ..encoder_thmm import fastest_dtype
 from ..schemes.cpc import LEVELS
 from ..signals_thmm import SIGNALS
-from .cache import fastest_dtype
 
 
 def _option(default: Any, summary: str, **more: Any) -> Any:
