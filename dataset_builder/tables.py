@@ -59,6 +59,7 @@ def record_of(cells: Mapping[str, object], layout: Layout, split_labels: LabelSp
     record["patent_id"] = record["patent_id"].partition("\n")[0].strip()  # Espacenet lists each stage of publication
     labels = split_labels(values.get("labels"))
     record["labels"] = subclasses(labels) if layout.cut_labels else labels
-    codes = split_cell(values.get("codes"))
+    is_reviewed = layout.headers.get("labels") == "thmm_labels"  # then the old codes must not undo a correction
+    codes = [] if is_reviewed else split_cell(values.get("codes"))
     record["codes"] = codes if layout.headers.get("codes") == "codes" else full_symbols(codes)
     return record
