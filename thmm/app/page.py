@@ -114,7 +114,7 @@ def _many_patents(labeller: Labeller) -> None:
 def _threshold() -> tuple[gr.Checkbox, gr.Slider]:
     with gr.Group():
         own_rule = gr.Checkbox(True, label="Use the model's own thresholds")
-        threshold = gr.Slider(0.05, 0.95, 0.5, step=0.05, label="Or one threshold for all labels", buttons=[])
+        threshold = gr.Slider(0.01, 1, 0.5, step=0.01, label="Or one threshold for all labels", buttons=[])
     threshold.change(None, None, own_rule, js="() => false", api_visibility="private")
     return own_rule, threshold
 

@@ -23,7 +23,7 @@ def tree_html(config: THMMConfig, line: Line) -> str:
         return note("No label passes the threshold. Lower it to see the nearest ones.")
     if needs_review(config, line):
         return note(
-            f"Needs review. {line.get('warning', 'The model is unsure of its best label.')}", "review"
+            f"Needs review. {line.get('warning', 'The model is sure of no specific label.')}", "review"
         ) + family(-1)
     return family(-1)
 

@@ -16,7 +16,7 @@ from ..processing_thmm import Patent, text_of
 # `patent_id` and `labels`, and where it applies an `error` or a `warning`.
 Line: TypeAlias = dict[str, Any]
 
-REVIEW_BELOW = 0.5
+REVIEW_BELOW = 0.6
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,9 @@ def specific_labels(config: THMMConfig, line: Line) -> Labels:
 
 def needs_review(config: THMMConfig, line: Line) -> bool:
     """Whether a person should look at this one. docs/classifying.md states the rule, and how well it sorts."""
-    labels = specific_labels(config, line)
+    labels, taxonomy = specific_labels(config, line), config.taxonomy
+    if config.scheme == "cpc":  # a section or a class is no answer, as a company's inner category can be
+        labels = [entry for entry in labels if taxonomy.index[entry["label"]] not in taxonomy.children]
     return "warning" in line or not labels or labels[0]["score"] < REVIEW_BELOW
 
 
