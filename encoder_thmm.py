@@ -50,12 +50,16 @@ class _OneDnnLinear(TorchFunctionMode):
         if device.type != "cpu" or torch.compiler.is_compiling() or torch.jit.is_tracing():
             return False
         plain = not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
-        return plain and _AVX512 and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+        return plain and _AVX512 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is F.linear and not types and args[0].dtype == torch.float32:
-            return function(args[0].to_mkldnn(), *args[1:], **kwargs or {}).to_dense()
-        return function(*args, **kwargs or {})
+        if function is not F.linear or types or len(args) != 3 or args[0].dtype != torch.float32:
+            return function(*args, **kwargs or {})
+        x, weight, bias = args
+        rows = x.flatten(0, -2)
+        padded = F.pad(rows, (0, 0, 0, -len(rows) % 64))  # oneDNN keeps half a megabyte for every shape that it meets
+        product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
+        return product[: len(rows)].unflatten(0, x.shape[:-1])
 
 
 def encode_windows(encoder: nn.Module, input_ids: Tensor, lengths: Tensor, pooling: str) -> Tensor:
