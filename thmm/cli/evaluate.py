@@ -39,9 +39,11 @@ def main(argv: list[str]) -> None:
     logits, has_text = predict(classifier, split)
     truth = split.truth(config.taxonomy)
     result = score_logits(config, logits, truth, has_text, args.threshold, args.top_k, groups=True, per_label=True)
-    print_result({name: value for name, value in result.items() if name != "per_label"})
-    if args.report:
-        title = f"{Path(args.model).resolve().name} on {Path(args.dataset).resolve().name}"
-        decided = decisions(config, logits, has_text, args.threshold, args.top_k)
-        logits = logits.masked_fill(~has_text[:, None], -float("inf"))
-        write_model_report(args.report, title, config, result, decided, logits, truth)
+    try:
+        if args.report:
+            title = f"{Path(args.model).resolve().name} on {Path(args.dataset).resolve().name}"
+            decided = decisions(config, logits, has_text, args.threshold, args.top_k)
+            logits = logits.masked_fill(~has_text[:, None], -float("inf"))
+            write_model_report(args.report, title, config, result, decided, logits, truth)
+    finally:  # a page that cannot be written does not cost the figures, nor a closed pipe the page
+        print_result({name: value for name, value in result.items() if name != "per_label"})
