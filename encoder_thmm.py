@@ -43,22 +43,23 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
 
 
 class _OneDnnLinear(TorchFunctionMode):
-    """Hands float32 linear layers to oneDNN. PyTorch's own choice, MKL, leaves AVX-512 unused on AMD's processors."""
+    """Runs linear layers through oneDNN. For float32 PyTorch would take MKL, which leaves AVX-512 unused on AMD."""
 
     @staticmethod
     def suits(device: torch.device) -> bool:
-        if device.type != "cpu" or torch.compiler.is_compiling() or torch.jit.is_tracing():
-            return False
-        plain = not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
-        return plain and _AVX512 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        eager = not (torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing())
+        return eager and device.type == "cpu" and _AVX512 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is not F.linear or types or len(args) != 3 or args[0].dtype != torch.float32:
+        if function is not F.linear or types or len(args) != 3:
             return function(*args, **kwargs or {})
         x, weight, bias = args
         rows = x.flatten(0, -2)
         padded = F.pad(rows, (0, 0, 0, -len(rows) % 64))  # oneDNN keeps half a megabyte for every shape that it meets
-        product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
+        if x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
+            product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
+        else:
+            product = function(padded, weight, bias)
         return product[: len(rows)].unflatten(0, x.shape[:-1])
 
 

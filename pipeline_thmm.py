@@ -3,9 +3,9 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import torch
@@ -17,7 +17,6 @@ from .encoder_thmm import fastest_dtype
 from .processing_thmm import Patent
 
 BATCH_SIZE = 128  # records sorted by length together; the encoder's own batches are counted in tokens
-FAST_TOKEN_BUDGET = 448
 FAST_PRUNE_BELOW = 0.02
 
 Labels = list[dict[str, Any]]
@@ -31,12 +30,14 @@ class PatentClassificationPipeline(Pipeline):
     Args:
         threshold: A score from 0 to 1, or an aim: "balanced", "macro", "micro" or "precision=0.9".
         top_k: Alone, the k best leaves. With a threshold, at most k of the most specific labels that pass it.
-        fast: Read fewer tokens of long patents, and score only under plausible parents.
+        fast: Glance at a long patent, and read it in full only if that leaves doubt. Also, encode in bfloat16 if the
+            CPU has it, and score the paper's heads only under plausible parents.
         token_budget: The most tokens read of one patent.
     """
 
     _load_processor = True
     _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+    doubt_below = 0.55  # the score that a glance must give its best leaf
     model: Any
     processor: Any
 
@@ -59,19 +60,29 @@ class PatentClassificationPipeline(Pipeline):
         The stock iterator batches by padding single records together, which four-dimensional inputs defeat.
         """
         preprocess, forward, _ = self._sanitize_parameters(**kwargs)
+        preprocess, forward = self._preprocess_params | preprocess, self._forward_params | forward
         size, stream = batch_size or self._batch_size or BATCH_SIZE, iter(patents)
         with ThreadPoolExecutor(1) as worker:  # the next batch is tokenised while the encoder runs
-            ready = None
-            while True:
-                batch = list(islice(stream, size))
-                coming = (
-                    worker.submit(self.preprocess, batch, **self._preprocess_params | preprocess) if batch else None
-                )
-                if ready:
-                    yield self.forward(ready.result(), **self._forward_params | forward)
-                if not coming:
-                    return
-                ready = coming
+
+            def tokenise(batch: list[Patent], **changes: Any) -> Future[BatchFeature]:
+                return worker.submit(self.preprocess, batch, **preprocess | changes)
+
+            batches = iter(lambda: list(islice(stream, size)), [])
+            for ready, _ in pairwise(chain(((batch, tokenise(batch)) for batch in batches), [None])):
+                assert ready is not None
+                batch, inputs = ready
+                outputs = self.forward(inputs.result(), **forward)
+                if rows := self._in_doubt(outputs):
+                    again = self.forward(tokenise([batch[row] for row in rows], glance=False).result(), **forward)
+                    for name, values in again.items():
+                        outputs[name] = outputs[name].index_copy(0, torch.tensor(rows), values)
+                yield outputs
+
+    def _in_doubt(self, outputs: dict[str, Tensor]) -> list[int]:
+        if (glanced := outputs.pop("glanced", None)) is None:
+            return []
+        best = outputs["logits"][:, self.model.config.taxonomy.leaves].amax(1).sigmoid()
+        return (glanced & ((best < self.doubt_below) | ~outputs["has_text"])).nonzero()[:, 0].tolist()
 
     def _sanitize_parameters(
         self,
@@ -83,23 +94,23 @@ class PatentClassificationPipeline(Pipeline):
         preprocess: dict[str, Any] = {}
         forward: dict[str, Any] = {}
         if fast is not None:
-            preprocess["token_budget"] = FAST_TOKEN_BUDGET if fast else None
-            forward["prune_below"] = FAST_PRUNE_BELOW if fast else 0.0
+            preprocess["glance"] = forward["fast"] = fast
         if token_budget is not None:
             preprocess["token_budget"] = token_budget
         cutoffs(self.model.config, threshold)  # a bad threshold is refused before any work
         postprocess = {"threshold": threshold, "top_k": top_k}
         return preprocess, forward, {name: value for name, value in postprocess.items() if value is not None}
 
-    def preprocess(self, patents: list[Patent], token_budget: int | None = None) -> BatchFeature:  # type: ignore[override]
-        return self.processor(patents, token_budget=token_budget)
+    def preprocess(self, patents: list[Patent], **options: Any) -> BatchFeature:  # type: ignore[override]
+        return self.processor(patents, **options)
 
-    def _forward(self, inputs: BatchFeature, prune_below: float = 0.0) -> dict[str, Tensor]:  # type: ignore[override]
-        lower = self.device.type == "cuda" and fastest_dtype(self.device) == torch.bfloat16
-        with torch.autocast("cuda", torch.bfloat16) if lower else nullcontext():  # for the encoder alone
+    def _forward(self, inputs: BatchFeature, fast: bool = False) -> dict[str, Tensor]:  # type: ignore[override]
+        marks = {"glanced": inputs.pop("glanced")} if "glanced" in inputs else {}
+        lower = (fast or self.device.type == "cuda") and fastest_dtype(self.device) == torch.bfloat16
+        with torch.autocast(self.device.type, torch.bfloat16) if lower else nullcontext():  # for the encoder alone
             features = self.model.features(**inputs)
-        logits = self.model.score(features, prune_below)
-        return {"logits": logits, "has_text": inputs["attention_mask"].flatten(1).any(1)}
+        logits = self.model.score(features, FAST_PRUNE_BELOW if fast else 0.0)
+        return {"logits": logits, "has_text": inputs["attention_mask"].flatten(1).any(1), **marks}
 
     def postprocess(  # type: ignore[override]
         self, outputs: dict[str, Tensor], threshold: Threshold = None, top_k: int | None = None

@@ -6,6 +6,7 @@ import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import torch
@@ -13,6 +14,9 @@ from transformers import BatchFeature, ProcessorMixin
 
 PATENT_FIELDS = ("title", "abstract", "claims", "brief_summary", "fig_desc", "detail_desc")
 Patent = Mapping[str, Any] | str
+
+GLANCE_TOKENS = 168
+_LEFT_OUT_OF_A_GLANCE = ("fig_desc", "detail_desc")
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _WORD_END = re.compile(r"(?<=\S) ")
@@ -90,9 +94,16 @@ class THMMProcessor(ProcessorMixin):
         self._prefix, self._suffix = marked[:start], marked[start + len(bare) :]
 
     def __call__(  # type: ignore[override]
-        self, records: Patent | Iterable[Patent], return_tensors: str | None = "pt", token_budget: int | None = None
+        self,
+        records: Patent | Iterable[Patent],
+        return_tensors: str | None = "pt",
+        token_budget: int | None = None,
+        glance: bool = False,
     ) -> BatchFeature:
-        """Encode one patent or many: each a dict of fields, or a string, which is read as an abstract."""
+        """Encode one patent or many: each a dict of fields, or a string, which is read as an abstract.
+
+        With `glance`, a long patent gives only its first few tokens, and is marked in `glanced`. All its words count.
+        """
         if isinstance(records, Mapping) and records and all(isinstance(v, list) for v in records.values()):
             records = [dict(zip(records, row, strict=True)) for row in zip(*records.values(), strict=True)]  # columns
         patents = [records] if isinstance(records, str | Mapping) else records
@@ -100,7 +111,8 @@ class THMMProcessor(ProcessorMixin):
         if not texts:
             raise ValueError("There are no patents to process.")
 
-        windows = self.windows(texts, token_budget)
+        glanced = [glance and self._is_long(record, token_budget) for record in texts]
+        windows = self.windows(texts, token_budget, glanced)
         depth = max([1, *(len(field) for record in windows for field in record)])
         flat = [field[i] if i < len(field) else [] for record in windows for field in record for i in range(depth)]
         input_ids = pad(flat, self.tokenizer.pad_token_id or 0)
@@ -111,6 +123,8 @@ class THMMProcessor(ProcessorMixin):
             "attention_mask": attention_mask.long().view(shape),
             "fingerprint": torch.tensor([fingerprint(record) for record in texts]),
         }
+        if glance:
+            data["glanced"] = torch.tensor(glanced)
         if self.words:
             counts = [count_words(" ".join(record)) for record in texts]
             data["word_ids"] = pad([list(count) for count in counts])
@@ -137,11 +151,16 @@ class THMMProcessor(ProcessorMixin):
                 )
         return texts
 
-    def windows(self, texts: Sequence[Sequence[str]], token_budget: int | None = None) -> list[list[list[list[int]]]]:
+    def windows(
+        self, texts: Sequence[Sequence[str]], token_budget: int | None = None, glanced: Sequence[bool] = ()
+    ) -> list[list[list[list[int]]]]:
         """Token ids as [record][field][window], for the `field_texts` of each record."""
         marks = len(self._prefix) + len(self._suffix)
-        budget = token_budget or self.token_budget or sum(self.max_lengths)
-        left = [budget] * len(texts)
+        left, texts = [self._budget(token_budget)] * len(texts), list(texts)
+        for row in compress(range(len(texts)), glanced):
+            named = zip(self.fields, texts[row], strict=True)
+            telling = ["" if field in _LEFT_OUT_OF_A_GLANCE else text for field, text in named]
+            left[row], texts[row] = GLANCE_TOKENS, telling if any(telling) else texts[row]
         # Shortest field first: it takes what it needs, up to an even share of what is left.
         queues = [
             sorted(
@@ -160,6 +179,14 @@ class THMMProcessor(ProcessorMixin):
                 result[row][field] = [self._prefix + ids[i : i + step] + self._suffix for i in range(0, len(ids), step)]
                 left[row] -= sum(map(len, result[row][field]))
         return result
+
+    def _budget(self, token_budget: int | None) -> int:
+        return token_budget or self.token_budget or sum(self.max_lengths)
+
+    def _is_long(self, texts: Sequence[str], token_budget: int | None) -> bool:
+        """Whether a glance saves enough to pay for the patents that are then read again."""
+        tokens = map(min, (len(text) / _CHARACTERS_PER_TOKEN for text in texts), self.max_lengths)
+        return min(sum(tokens), self._budget(token_budget)) > 2 * GLANCE_TOKENS
 
     def _first_tokens(self, texts: Sequence[str], limits: Sequence[int]) -> list[list[int]]:
         """The first tokens of each text. It is tokenised piece by piece, so that the rest is never looked at."""

@@ -48,7 +48,7 @@ def main() -> None:
         tables = (
             (("work", "thmm", "peer", "its figure", "ratio", "target"), RATIOS),
             (("model", "patents", "macro-F1", "micro-F1"), LOSSES),
-            (("tokens a patent", "speed", "accuracy"), {"fast-curve": speed_losses.fast_curve}),
+            (("read in full under", "read in full", "speed", "accuracy"), {"fast-curve": speed_losses.fast_curve}),
         )
         for header, measures in tables:
             if chosen := {name: measure for name, measure in measures.items() if name in args.rows}:

@@ -1,6 +1,5 @@
 """What the export, pruning and the fast setting cost in accuracy, on a whole split."""
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,9 +11,9 @@ from thmm.dataset_builder.errors import require
 from thmm.encoder_thmm import fastest_dtype
 from thmm.evaluation import predict, score_logits
 from thmm.features_thmm import Features
-from thmm.pipeline_thmm import FAST_PRUNE_BELOW, FAST_TOKEN_BUDGET
+from thmm.pipeline_thmm import FAST_PRUNE_BELOW
 from thmm.training.cache import EmbeddingCache
-from thmm.training.featurise import featurise
+from thmm.training.featurise import features_of, featurise
 
 from .speed_inputs import Inputs, Subject
 
@@ -34,23 +33,39 @@ def pruning(inputs: Inputs) -> Rows:
 
 
 def fast_curve(inputs: Inputs) -> Rows:
-    """Accuracy is that of the best leaf, on embeddings cached as in training. Speed is the pipeline's."""
-    subject, budgets = inputs.long(), [None, *(int(FAST_TOKEN_BUDGET * factor) for factor in (2, 1, 0.5))]
-    patents = subject.sample(32)
-    times = inputs.stopwatch.race(*(partial(subject.classifier, patents, token_budget=budget) for budget in budgets))
-    points = []
-    for budget, seconds in zip(budgets, times, strict=True):
-        logits = _score(subject, _features(subject, fastest_dtype(torch.device("cpu")), budget))
-        name = "full" if budget is None else f"{budget}" + " (fast)" * (budget == FAST_TOKEN_BUDGET)
-        points.append((name, times[0] / seconds, 100 * _figures(subject, logits)["top1_accuracy"]))
-        yield name, f"{points[-1][1]:.1f}×", f"{points[-1][2]:.1f}"
+    """The accuracy of the best leaf, as more and more patents are read in full after the glance.
+
+    Embeddings are cached as in training. A sample times the two passes, and the split gives the share read again.
+    """
+    subject, dtype = inputs.long(), fastest_dtype(torch.device("cpu"))
+    classifier, patents, chosen = subject.classifier, subject.sample(24), subject.classifier.doubt_below
+
+    def fast(doubt_below: float) -> None:
+        classifier.doubt_below = doubt_below
+        classifier(patents, fast=True)
+
+    slow, glance, both = inputs.stopwatch.race(partial(classifier, patents), partial(fast, 0), partial(fast, 2))
+    in_full = _score(subject, _features(subject, dtype))
+    batches = [classifier.processor(batch, glance=True) for batch in subject.split.batches()]
+    cache = EmbeddingCache(classifier.model.encoder, classifier.model.config.pooling, dtype)
+    glimpsed = _score(subject, Features.joined([features_of(batch, cache) for batch in batches]))
+    best = glimpsed[:, classifier.model.config.taxonomy.leaves].amax(1).sigmoid()
+    glanced = torch.cat([batch["glanced"] for batch in batches])
+
+    points = [("full", 1.0, 100 * _figures(subject, in_full)["top1_accuracy"])]
+    yield "the full setting", "", "1.0×", f"{points[0][2]:.1f}"
+    for doubt_below in sorted({0, 0.45, chosen, 0.65, 0.8}, reverse=True):
+        again = glanced & (best < doubt_below)
+        speed = slow / (glance + (both - glance) * float(again.sum() / glanced.sum()))
+        accuracy = 100 * _figures(subject, torch.where(again[:, None], in_full, glimpsed))["top1_accuracy"]
+        points.append((f"{doubt_below}" + " (fast)" * (doubt_below == chosen), speed, accuracy))
+        yield points[-1][0], f"{again.float().mean():.0%}", f"{speed:.1f}×", f"{accuracy:.1f}"
     if inputs.args.plot:
         _plot(points, len(subject.split), inputs.args.plot)
 
 
-def _features(subject: Subject, dtype: torch.dtype, token_budget: int | None = None) -> Features:
-    model, processor = subject.classifier.model, copy.copy(subject.classifier.processor)
-    processor.token_budget = token_budget or processor.token_budget
+def _features(subject: Subject, dtype: torch.dtype) -> Features:
+    model, processor = subject.classifier.model, subject.classifier.processor
     return featurise(subject.split, processor, EmbeddingCache(model.encoder, model.config.pooling, dtype), "the split")
 
 
@@ -79,7 +94,7 @@ def _plot(points: Sequence[tuple[str, float, float]], patents: int, path: Path) 
     for name, speed, accuracy in points:
         axes.annotate(name, (speed, accuracy), (5, 6), textcoords="offset points")
     axes.set(xlabel="Speed, as a multiple of the full setting's", ylabel=f"Accuracy on {patents:,} patents (%)")
-    axes.set_title("Tokens read of each patent", loc="left", fontsize="medium")
+    axes.set_title("A patent is read in full if a glance scores it under...", loc="left", fontsize="medium")
     axes.margins(0.12, 0.3)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=130)

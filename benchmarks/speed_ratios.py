@@ -70,7 +70,7 @@ def _sentence_transformer(
 
 def fast(inputs: Inputs) -> Rows:
     subject = inputs.long()
-    patents, classifier = subject.sample(48), subject.classifier
+    patents, classifier = subject.sample(BATCH_SIZE), subject.classifier
     quick, full = inputs.stopwatch.race(lambda: classifier(patents, fast=True), lambda: classifier(patents))
     work = f"{len(classifier.processor.fields)} long fields, fast setting"
     yield _rates(work, len(patents), quick, "the full setting", full, "4×")

@@ -10,7 +10,7 @@ from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import FIELDS, Row
 from ..decisions_thmm import Threshold, cutoffs, most_specific
 from ..explaining import Explainer
-from ..pipeline_thmm import FAST_TOKEN_BUDGET, Labels, PatentClassificationPipeline
+from ..pipeline_thmm import Labels, PatentClassificationPipeline
 from ..processing_thmm import Patent, text_of
 
 # `patent_id` and `labels`, and where it applies an `error` or a `warning`.
@@ -71,8 +71,7 @@ class Labeller:
         if not self._knows_a_field(row.record):
             line["warning"] = f"It has none of the fields that the model was trained on ({trained_on(self.config)})."
         if options.explain and (entries := specific_labels(self.config, line)):
-            budget = FAST_TOKEN_BUDGET if options.fast else None
-            found = self._explainer(row.record, [entry["label"] for entry in entries], budget)
+            found = self._explainer(row.record, [entry["label"] for entry in entries])
             for entry, evidence in zip(entries, found, strict=True):
                 entry["evidence"] = evidence
         return line

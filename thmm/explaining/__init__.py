@@ -29,11 +29,9 @@ class Explainer:
         self._catalogue = self._memory.patents() if self._memory else []
 
     @torch.inference_mode()
-    def __call__(
-        self, record: Mapping[str, Any], labels: Sequence[str], token_budget: int | None = None
-    ) -> list[Evidence]:
+    def __call__(self, record: Mapping[str, Any], labels: Sequence[str]) -> list[Evidence]:
         """The evidence for each label. The record must have text."""
-        occlusion = Occlusion(self.model, self.processor, record, token_budget)
+        occlusion = Occlusion(self.model, self.processor, record)
         nodes = [self.model.config.taxonomy.index[label] for label in labels]
         return [
             {

@@ -22,14 +22,14 @@ _BATCH = 64  # variants scored at once
 class Occlusion:
     """A span is a range of `passages` within one field."""
 
-    def __init__(self, model: Any, processor: Any, record: Mapping[str, Any], token_budget: int | None = None) -> None:
+    def __init__(self, model: Any, processor: Any, record: Mapping[str, Any]) -> None:
         self.model, self.processor, self.record = model, processor, record
         sources = {slot: field.split("+") for slot, field in enumerate(processor.fields)}
         patent: Any = record
         if not any(text_of(record, field) for field in processor.fields):  # all its text is read as one field
             patent = text_of(record, "+".join(PATENT_FIELDS))
             sources = {slot: list(PATENT_FIELDS) for slot, text in enumerate(processor.field_texts(patent)) if text}
-        inputs = processor(patent, token_budget=token_budget).to(model.device)
+        inputs = processor(patent).to(model.device)
         self.whole: Features = model.features(**inputs)
         self._logits = model.score(self.whole)[0]
         self._effects: dict[range, Tensor] = {}

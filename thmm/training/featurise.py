@@ -35,7 +35,7 @@ def featurise(split: Labelled, processor: THMMProcessor, cache: EmbeddingCache, 
     )
     with tqdm(total=size, desc=f"Embedding {name}", unit=" patents", disable=not state.is_main_process) as progress:
         for share, inputs in zip(shares, _tokenised(split, processor, shares), strict=True):
-            for rows, part in gather_object([(list(share), _features(inputs, cache))] if inputs else []):
+            for rows, part in gather_object([(list(share), features_of(inputs, cache))] if inputs else []):
                 whole.fields[rows], whole.present[rows] = part.fields, part.present
                 whole.fingerprints[rows] = part.fingerprints
                 for row, words in zip(rows, part.words, strict=True):
@@ -58,7 +58,7 @@ def _tokenised(split: Labelled, processor: THMMProcessor, shares: Sequence[range
         yield ready.result()
 
 
-def _features(inputs: BatchFeature, cache: EmbeddingCache) -> Features:
+def features_of(inputs: BatchFeature, cache: EmbeddingCache) -> Features:
     lengths = inputs["attention_mask"].sum(-1)
     used = lengths > 0
     words = unpad_words(len(lengths), inputs.get("word_ids"), inputs.get("word_counts"))
