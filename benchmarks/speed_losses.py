@@ -28,14 +28,14 @@ def export(inputs: Inputs) -> Rows:
 
 def pruning(inputs: Inputs) -> Rows:
     subject = inputs.paper()
-    features = _features(subject, torch.float32)
+    features = _features(subject)
     return _f1(subject, {"exact": _score(subject, features), "pruned": _score(subject, features, FAST_PRUNE_BELOW)})
 
 
 def fast_curve(inputs: Inputs) -> Rows:
     """The accuracy of the best leaf, as more and more patents are read in full after the glance.
 
-    Embeddings are cached as in training. A sample times the two passes, and the split gives the share read again.
+    Full readings come from the float32 cache. A sample times the two passes, and the split gives the share read again.
     """
     subject, dtype = inputs.long(), fastest_dtype(torch.device("cpu"))
     classifier, patents, chosen = subject.classifier, subject.sample(24), subject.classifier.doubt_below
@@ -45,7 +45,7 @@ def fast_curve(inputs: Inputs) -> Rows:
         classifier(patents, fast=True)
 
     slow, glance, both = inputs.stopwatch.race(partial(classifier, patents), partial(fast, 0), partial(fast, 2))
-    in_full = _score(subject, _features(subject, dtype))
+    in_full = _score(subject, _features(subject))
     batches = [classifier.processor(batch, glance=True) for batch in subject.split.batches()]
     cache = EmbeddingCache(classifier.model.encoder, classifier.model.config.pooling, dtype)
     glimpsed = _score(subject, Features.joined([features_of(batch, cache) for batch in batches]))
@@ -64,9 +64,10 @@ def fast_curve(inputs: Inputs) -> Rows:
         _plot(points, len(subject.split), inputs.args.plot)
 
 
-def _features(subject: Subject, dtype: torch.dtype) -> Features:
+def _features(subject: Subject) -> Features:
     model, processor = subject.classifier.model, subject.classifier.processor
-    return featurise(subject.split, processor, EmbeddingCache(model.encoder, model.config.pooling, dtype), "the split")
+    cache = EmbeddingCache(model.encoder, model.config.pooling, torch.float32)
+    return featurise(subject.split, processor, cache, "the split")
 
 
 @torch.no_grad()

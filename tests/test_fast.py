@@ -8,7 +8,7 @@ from thmm.loading import load_classifier
 from thmm.processing_thmm import GLANCE_TOKENS, PATENT_FIELDS, THMMProcessor
 
 LONG = [
-    {field: " ".join([record["abstract"]] * 8) for field in PATENT_FIELDS[1:]} | {"title": record["title"]}
+    {field: " ".join([record["abstract"]] * 20) for field in PATENT_FIELDS[1:]} | {"title": record["title"]}
     for record in example("test")[:8]
 ]
 SHORT = {"title": "A pump", "abstract": "A pump with a valve."}
