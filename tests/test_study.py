@@ -1,9 +1,11 @@
 import json
+import os
 import re
 import shutil
+import socket
 
 import pytest
-from tiny import example, write_jsonl
+from tiny import example, run_python, write_jsonl
 
 from thmm.cli import main
 from thmm.loading import load_classifier
@@ -181,6 +183,20 @@ def test_a_dry_run_lists_rows_and_the_cache_and_does_no_work(reproduce, finished
     assert "abstract: 100%" in capsys.readouterr().out
     assert reproduce(tmp_path / "reused", "--dry_run", "--encoder", finished / "first_stage") == 0
     assert re.search(r"finetuned-t\+a.seed42 +not run", capsys.readouterr().out)
+
+
+def test_two_processes_share_a_study(dataset, tiny_encoder, tmp_path):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", port]
+    flags = ["--dataset", dataset, "--encoder", tiny_encoder, "--output_dir", tmp_path, "--rows", "sum", "svm"]
+    done = run_python(
+        *launch, "-m", "thmm", "reproduce", *flags, *QUICK.split(), env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    )
+    assert done.returncode == 0, done.stderr
+    scored = {row["name"]: row["figures"]["rows"] for row in report(tmp_path)["rows"] if row["figures"]}
+    assert scored == {"svm-t+a": 24, "finetuned-t+a": 24, "sum-t+a": 24}
 
 
 @pytest.mark.parametrize(

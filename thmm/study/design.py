@@ -111,9 +111,7 @@ def _check(given: Mapping[str, Any]) -> None:
         if name in given:
             raise InputError(f"--{name} is what the study's rows differ in. Leave it out, and choose with --rows.")
     if given.get("push_to_hub"):
-        raise InputError(
-            "A study pushes nothing. Leave out --push_to_hub; `thmm publish model` pushes its first stage."
-        )
+        raise InputError("A study pushes nothing. Leave out --push_to_hub.")
 
 
 def _is_thmm_model(name: str) -> bool:

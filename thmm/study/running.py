@@ -138,4 +138,4 @@ class Runner:
         corpus, encoder = replace(self.study.corpus, splits=splits, fields=settings.fields), self._encoder(run)
         set_seed(args.seed)
         model, processor = build(settings, corpus, encoder)
-        return Fitting(model.to(args.device), processor, corpus, settings, args, self._output(run).checkpoints)  # type: ignore[arg-type]
+        return Fitting(model.to(args.device), processor, corpus, settings, args, self._output(run).checkpoints)
