@@ -20,8 +20,9 @@ _STEPS, _BATCH = 1000, 2048
 # Gaussian priors. With few patents the network fades away, and a logistic regression remains.
 _LINEAR_PRIOR, _NETWORK_PRIOR = 2.0, 1.0
 # For a taxonomy with no example at all: the weights of the titles' channels and their leads, and the bias.
-_UNTRAINED = ([0.0, 8.0, 0.0, 0.0, 12.0, 8.0], -2.0)
-UNTRAINED_THRESHOLD = 0.2
+# They were fitted once, on the validation split of benchmarks/few_shot.py.
+_UNTRAINED = ([9.0, 0.0, 2.0, 8.0, 0.0, 0.0], -3.3)
+UNTRAINED_THRESHOLD = 0.25
 
 
 @dataclass

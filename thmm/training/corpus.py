@@ -184,7 +184,7 @@ def _custom_corpus(
 
 def _fields(settings: Settings, corpus: Corpus) -> list[str]:
     if not corpus.splits:
-        return settings.fields or ["title", "abstract", "claims"]
+        return settings.fields or ["title+abstract", "claims"]
     train = corpus.splits["train"]
     filled = [name for name in FIELDS if train.share_with(name) >= 0.01]
     for name in settings.fields:

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 FOLDS = 5
 _ROWS_TO_STANDARDISE_ON = 512  # before fine-tuning, which moves the embeddings anyway
 _TITLE_TOKENS = 128
+_TITLE_LOG_WEIGHT = -0.5  # of the title field: where large data sets take it, and few patents cannot
 
 
 def is_calibrated(settings: Settings) -> bool:
@@ -144,6 +145,8 @@ class Fitting:
         # The paper's [CLS] vectors go to the heads as they are. Means of tokens are too small and alike for that.
         if self.settings.preset != "paper" or model.config.pooling == "mean":
             model.mixer.standardise_on(features)
+        if model.config.aggregation == "weighted" and "title" in model.config.fields:
+            model.mixer.log_weights.data[model.config.fields.index("title")] = _TITLE_LOG_WEIGHT
         model.heads.start_from((truth.sum(0) + 0.5) / (len(truth) + 1))  # type: ignore[union-attr, operator]
         set_seed(self.args.seed)
 
