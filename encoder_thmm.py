@@ -42,25 +42,30 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-class _OneDnnLinear(TorchFunctionMode):
-    """Runs linear layers through oneDNN. For float32 PyTorch would take MKL, which leaves AVX-512 unused on AMD."""
+def suits_one_dnn(device: torch.device) -> bool:
+    eager = not (torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing())
+    return eager and device.type == "cpu" and _AVX512 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
-    @staticmethod
-    def suits(device: torch.device) -> bool:
-        eager = not (torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing())
-        return eager and device.type == "cpu" and _AVX512 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
+def one_dnn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, step: int = 64) -> Tensor:
+    """`F.linear` through oneDNN. For float32 PyTorch would take MKL, which leaves AVX-512 unused on AMD.
+
+    Rows are padded to a multiple of `step`, because oneDNN keeps half a megabyte for every shape that it meets.
+    """
+    rows = x.flatten(0, -2)
+    padded = F.pad(rows, (0, 0, 0, -len(rows) % step))
+    if x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
+        product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
+    else:
+        product = F.linear(padded, weight, bias)
+    return product[: len(rows)].unflatten(0, x.shape[:-1])
+
+
+class _WithOneDnn(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is not F.linear or types or len(args) != 3:
-            return function(*args, **kwargs or {})
-        x, weight, bias = args
-        rows = x.flatten(0, -2)
-        padded = F.pad(rows, (0, 0, 0, -len(rows) % 64))  # oneDNN keeps half a megabyte for every shape that it meets
-        if x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
-            product = torch.ops.mkldnn._linear_pointwise(padded, weight, bias, "none", [], "")
-        else:
-            product = function(padded, weight, bias)
-        return product[: len(rows)].unflatten(0, x.shape[:-1])
+        if function is F.linear and not (types or kwargs):
+            return one_dnn_linear(*args)
+        return function(*args, **kwargs or {})
 
 
 def encode_windows(encoder: nn.Module, input_ids: Tensor, lengths: Tensor, pooling: str) -> Tensor:
@@ -81,7 +86,7 @@ def encode_windows(encoder: nn.Module, input_ids: Tensor, lengths: Tensor, pooli
         rows = order[start:stop]
         mask = torch.arange(width, device=rows.device) < lengths[rows, None]
         try:
-            with _OneDnnLinear() if _OneDnnLinear.suits(rows.device) else nullcontext():
+            with _WithOneDnn() if suits_one_dnn(rows.device) else nullcontext():
                 states = encoder(input_ids=input_ids[rows, :width], attention_mask=mask.long())[0]
             vectors.append(_pool(states, mask, pooling))
             start = stop

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .encoder_thmm import one_dnn_linear, suits_one_dnn
 from .taxonomy_thmm import Taxonomy
 
 NOT_SCORED = -30.0  # the logit of a label that pruning passed over
+_FEW_RECORDS = 8  # up to here, the fastest product is the plain one, with each record's features side by side
 _CACHED = 2**17  # numbers that stay in a CPU's cache from one pass to the next
 
 
@@ -34,6 +36,9 @@ class Dense(nn.Module):
         """`x` is [nodes, inputs, records], or [inputs, records] when every node reads the same."""
         if self.training and _eager_on_cpu(x):
             product = _Product.apply(self.weight, x, self)
+        elif x.dim() == 2 and x.shape[1] > _FEW_RECORDS and suits_one_dnn(x.device):
+            weight = self.weight[nodes]
+            product = one_dnn_linear(x.T, weight.flatten(0, 1), step=16).T.unflatten(0, weight.shape[:2])
         else:
             product = _product(self.weight[nodes], x)
         return product if self.bias is None else product.add_(self.bias[nodes])
@@ -111,6 +116,8 @@ class Level(nn.Module):
         first = self.document(documents, nodes)
         if self.link is not None:
             first += self.link(parents, nodes)
+        if first.shape[-1] <= _FEW_RECORDS and not self.training:
+            first = first.mT.contiguous().mT
         second = self._activate(self.hidden(self._activate(first), nodes))
         return self.output(second, nodes)[:, 0], second
 
@@ -132,7 +139,7 @@ class NodeHeads(nn.Module):
         )
 
     def forward(self, documents: Tensor, prune_below: float = 0.0) -> Tensor:
-        if prune_below and not self.training:
+        if not self.training and (prune_below or suits_one_dnn(documents.device)):  # a family fits in the cache
             return self._walk(documents, prune_below)
         logits, hidden, above = [], documents, 0
         for heads, level in zip(self.levels, self.taxonomy.levels, strict=True):
@@ -162,14 +169,13 @@ class NodeHeads(nn.Module):
             family = taxonomy.children[parent]
             depth = taxonomy.depths[family.start]
             start = taxonomy.levels[depth].start
-            parents = None if state is None else state.expand(family.stop - family.start, -1, -1)
             scores, hidden = self.levels[depth](
-                documents[rows].T, parents, slice(family.start - start, family.stop - start)
+                documents[rows].T, state, slice(family.start - start, family.stop - start)
             )
             logits[family, rows] = scores.to(logits.dtype)
             for i, plausible in enumerate(scores.sigmoid() >= prune_below):
                 if family.start + i in taxonomy.children and len(kept := plausible.nonzero()[:, 0]):
-                    waiting.append((family.start + i, rows[kept], hidden[i].index_select(1, kept)))
+                    waiting.append((family.start + i, rows[kept], hidden[i].T[kept].T))
         return logits.T
 
 

@@ -6,12 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from thmm.dataset_builder.records import Record
 from thmm.evaluation import read_split
+from thmm.features_thmm import Features
 from thmm.labelled import Labelled
 from thmm.loading import load_classifier
 from thmm.pipeline_thmm import PatentClassificationPipeline
+from thmm.training.cache import EmbeddingCache
 from thmm.training.corpus import EXAMPLE
+from thmm.training.featurise import featurise
 
 from .measuring import Stopwatch, python
 
@@ -30,6 +35,12 @@ class Subject:
     def sample(self, count: int) -> list[Record]:
         """From all through the split, with repeats if it is too small."""
         return self.split.records([i * len(self.split) // count for i in range(count)])
+
+    def features(self) -> Features:
+        """Of the whole split, through the cache that training's test results come from."""
+        model = self.classifier.model
+        cache = EmbeddingCache(model.encoder, model.config.pooling, torch.float32)
+        return featurise(self.split, self.classifier.processor, cache, "the split")
 
 
 @dataclass

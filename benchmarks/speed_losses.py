@@ -13,7 +13,7 @@ from thmm.evaluation import predict, score_logits
 from thmm.features_thmm import Features
 from thmm.pipeline_thmm import FAST_PRUNE_BELOW
 from thmm.training.cache import EmbeddingCache
-from thmm.training.featurise import features_of, featurise
+from thmm.training.featurise import features_of
 
 from .speed_inputs import Inputs, Subject
 
@@ -28,7 +28,7 @@ def export(inputs: Inputs) -> Rows:
 
 def pruning(inputs: Inputs) -> Rows:
     subject = inputs.paper()
-    features = _features(subject)
+    features = subject.features()
     return _f1(subject, {"exact": _score(subject, features), "pruned": _score(subject, features, FAST_PRUNE_BELOW)})
 
 
@@ -45,7 +45,7 @@ def fast_curve(inputs: Inputs) -> Rows:
         classifier(patents, fast=True)
 
     slow, glance, both = inputs.stopwatch.race(partial(classifier, patents), partial(fast, 0), partial(fast, 2))
-    in_full = _score(subject, _features(subject))
+    in_full = _score(subject, subject.features())
     batches = [classifier.processor(batch, glance=True) for batch in subject.split.batches()]
     cache = EmbeddingCache(classifier.model.encoder, classifier.model.config.pooling, dtype)
     glimpsed = _score(subject, Features.joined([features_of(batch, cache) for batch in batches]))
@@ -62,12 +62,6 @@ def fast_curve(inputs: Inputs) -> Rows:
         yield points[-1][0], f"{again.float().mean():.0%}", f"{speed:.1f}×", f"{accuracy:.1f}"
     if inputs.args.plot:
         _plot(points, len(subject.split), inputs.args.plot)
-
-
-def _features(subject: Subject) -> Features:
-    model, processor = subject.classifier.model, subject.classifier.processor
-    cache = EmbeddingCache(model.encoder, model.config.pooling, torch.float32)
-    return featurise(subject.split, processor, cache, "the split")
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -76,19 +77,21 @@ def fast(inputs: Inputs) -> Rows:
     yield _rates(work, len(patents), quick, "the full setting", full, "4×")
 
 
+@torch.no_grad()
 def scoring(inputs: Inputs) -> Rows:
+    """In the pipeline's batch, pruned scoring mostly waits for the weights. A larger batch shows the arithmetic."""
     subject = inputs.paper()
-    model, patents = subject.classifier.model, subject.sample(BATCH_SIZE)
-    with torch.no_grad():
-        features = model.features(**subject.classifier.processor(patents))
-        documents, config = model.mixer(features.fields, features.present), model.config
-        peer = PerLabelHeads(config.taxonomy, documents.shape[1], config.head_width, 0).copy_from(model.heads).eval()
-        pruned, exact, theirs = inputs.stopwatch.race(
-            lambda: model.heads(documents, FAST_PRUNE_BELOW), lambda: model.heads(documents), lambda: peer(documents)
-        )
-    work = f"{len(config.labels)} trained heads of {documents.shape[1]} inputs, scoring"
-    yield _rates(f"{work}, pruned", len(patents), pruned, "a module per label", theirs, "8×")
-    yield _rates(f"{work}, exact", len(patents), exact, "a module per label", theirs)
+    model, features = subject.classifier.model, subject.features()
+    heads, config = model.heads, model.config
+    everything = model.mixer(features.fields, features.present)
+    peer = PerLabelHeads(config.taxonomy, everything.shape[1], config.head_width, 0).copy_from(heads).eval()
+    for size, modes in ((BATCH_SIZE, ("pruned", "exact")), (8 * BATCH_SIZE, ("pruned",))):
+        documents = everything[torch.arange(size) * len(everything) // size]
+        ours = (partial(heads, documents, FAST_PRUNE_BELOW if mode == "pruned" else 0.0) for mode in modes)
+        theirs, *times = inputs.stopwatch.race(partial(peer, documents), *ours)
+        for mode, seconds in zip(modes, times, strict=True):
+            work = f"{len(config.labels)} full-width heads, {mode} scoring, {size:,} at once"
+            yield _rates(work, size, seconds, "a module per label", theirs, "8×" * (mode == "pruned"))
 
 
 def training(inputs: Inputs, device: str = "cpu") -> Rows:

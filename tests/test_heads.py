@@ -48,6 +48,14 @@ def test_outputs_and_gradients_equal_a_module_per_label(seed, linked):
         assert_close(own.grad, gradient)
 
 
+@pytest.mark.parametrize("records", [1, 8, 9, 40])
+def test_float32_scoring_equals_a_module_per_label_at_any_batch_size(records):
+    taxonomy = random_tree(0)
+    heads, documents = batched(taxonomy).float().eval(), torch.randn(records, 6)
+    with torch.no_grad():
+        assert_close(heads(documents), PerLabelHeads(taxonomy, 6, 5, 0.0).copy_from(heads)(documents))
+
+
 def test_gradients_accumulate_and_those_kept_are_not_overwritten():
     heads = batched(random_tree(0))
     weight = heads.levels[1].hidden.weight
