@@ -17,8 +17,8 @@ MAX_HELD_OUT = 10_000  # patents; the fusion has a thousand parameters, and gain
 _CHUNK = 128
 _HARD, _EASY = 60, 25  # the wrong labels kept of a patent: its most plausible, and on average this many of the rest
 _STEPS, _BATCH = 1000, 2048
-# Gaussian priors. With few patents the network fades away, and a logistic regression remains.
-_LINEAR_PRIOR, _NETWORK_PRIOR = 2.0, 1.0
+# Gaussian priors, which tighten under _FEW_PAIRS pairs of patent and label, where the scores would be overconfident.
+_LINEAR_PRIOR, _NETWORK_PRIOR, _FEW_PAIRS = 2.0, 1.0, 30_000
 # For a taxonomy with no example at all: the weights of the titles' channels and their leads, and the bias.
 # They were fitted once, on the validation split of benchmarks/few_shot.py.
 _UNTRAINED = ([9.0, 0.0, 2.0, 8.0, 0.0, 0.0], -3.3)
@@ -92,7 +92,9 @@ def _fit_fusion(fusion: Fusion, evidence: Sequence[Evidence], known: Tensor) -> 
     # What describes the label and the fields may barely vary here, and must not be blown up when it does later.
     described_from = 3 * sum(channel.shape[-1] for channel in evidence[0].channels.values())
     fusion.spread[described_from:].clamp_(min=0.5)
-    priors = [(fusion.linear.weight, _LINEAR_PRIOR), *((p, _NETWORK_PRIOR) for p in fusion.network.parameters())]
+    doubt = max(1.0, _FEW_PAIRS / len(inputs))
+    priors = [(values, doubt * _NETWORK_PRIOR) for values in fusion.network.parameters()]
+    priors.append((fusion.linear.weight, doubt * _LINEAR_PRIOR))
     _descend(fusion, fusion.linear, inputs, truth, weights, priors, 0.02)
 
 
