@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from transformers import PreTrainedTokenizerFast
 
 from tests.per_label import PerLabelHeads
 from thmm.dataset_builder.errors import require
@@ -58,12 +59,14 @@ def _sentence_transformer(
     processor, folder = classifier.processor, inputs.scratch / "encoder"
     with quietly():
         classifier.model.encoder.save_pretrained(folder)
-        processor.tokenizer.save_pretrained(folder)
+        tokenizer = processor.tokenizer  # its own files would point to thmm's processor
+        plain = PreTrainedTokenizerFast(tokenizer_object=tokenizer.backend_tokenizer, pad_token=tokenizer.pad_token)
+        plain.save_pretrained(folder)
         library = require("sentence_transformers", "benchmarks")
         peer = library.SentenceTransformer(str(folder), device=str(classifier.device))
     peer.max_seq_length = processor.window
     windows = processor.windows([processor.field_texts(patent) for patent in patents])
-    texts = processor.tokenizer.batch_decode(
+    texts = tokenizer.batch_decode(
         [window for patent in windows for field in patent for window in field], skip_special_tokens=True
     )
     return lambda: peer.encode(texts, show_progress_bar=False)
