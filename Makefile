@@ -19,7 +19,7 @@ lint: .venv/test
 	$(BIN)/ruff format --check .
 	rm -rf build/typed
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --no-compile --target build/typed .
-	cp -r train.py benchmarks build/typed
+	cp train.py build/typed
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache thmm train.py
 
 .venv/core: pyproject.toml

@@ -20,11 +20,11 @@ _MOST_PADDING = 0.25
 _AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
-def encoder_class(config: PreTrainedConfig) -> tuple[type[AutoModel] | type[AutoModelForTextEncoding], dict[str, bool]]:
+def encoder_class(config: PreTrainedConfig) -> tuple[Any, dict[str, bool]]:
     """The auto class and the arguments that build this encoder without parts that would go unused."""
     if config.model_type in ("t5", "mt5", "umt5"):
         return AutoModelForTextEncoding, {}
-    accepted = inspect.signature(AutoModel._model_mapping[type(config)].__init__).parameters
+    accepted = inspect.signature(AutoModel._model_mapping[type(config)]).parameters
     return AutoModel, {"add_pooling_layer": False} if "add_pooling_layer" in accepted else {}
 
 
@@ -94,7 +94,7 @@ def encode_windows(encoder: nn.Module, input_ids: Tensor, lengths: Tensor, pooli
             # In training the earlier batches fill the memory, with what their gradients need. Only fewer patents help.
             if len(rows) == 1 or (encoder.training and torch.is_grad_enabled()):
                 raise
-            encoder.batch_tokens = batch_tokens = len(rows) // 2 * width  # type: ignore[assignment]
+            encoder.batch_tokens = batch_tokens = len(rows) // 2 * width
             logger.warning(f"Out of memory. The encoder now reads {batch_tokens:,} tokens at a time.")
     return torch.cat(vectors)[order.argsort()]
 

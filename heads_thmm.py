@@ -71,6 +71,7 @@ class _Product(torch.autograd.Function):
         # Anything else that still holds the memory, such as an accumulating gradient, rules out its reuse.
         if layer.spare is None or torch._C._storage_Use_Count(layer.spare.untyped_storage()._cdata) > 2:
             layer.spare = torch.empty_like(weight)
+        to_x: Tensor | None
         if x.dim() == 3:
             torch.bmm(grad, x.mT, out=layer.spare)
             to_x = torch.bmm(weight.mT, grad)
@@ -157,7 +158,7 @@ class NodeHeads(nn.Module):
     def start_from(self, rates: Tensor) -> None:
         """Begin at each label's rate. From even odds, the first steps drive the rare labels too far down to recover."""
         for heads, level in zip(self.levels, self.taxonomy.levels, strict=True):
-            heads.output.bias.copy_(rates[level].logit()[:, None, None])
+            heads.get_parameter("output.bias").copy_(rates[level].logit()[:, None, None])
 
     def _walk(self, documents: Tensor, prune_below: float) -> Tensor:
         """Score a family of siblings only for the records in which its parent is plausible."""
@@ -202,7 +203,7 @@ class TrunkHeads(nn.Module):
 class FlatHeads(nn.Linear):
     """One linear layer, blind to the taxonomy: an ablation."""
 
-    def forward(self, documents: Tensor, prune_below: float = 0.0) -> Tensor:  # type: ignore[override]
+    def forward(self, documents: Tensor, prune_below: float = 0.0) -> Tensor:
         return super().forward(documents)
 
     @torch.no_grad()

@@ -95,7 +95,7 @@ class THMMModel(PreTrainedModel):
         """
         logits = self.score(self.features(input_ids, attention_mask, fingerprint, word_ids, word_counts), prune_below)
         loss: Any = None if labels is None else summed_loss(logits, labels)
-        output = SequenceClassifierOutput(loss=loss, logits=logits)  # type: ignore[arg-type]
+        output = SequenceClassifierOutput(loss=loss, logits=logits)
         return output.to_tuple() if return_dict is False else output
 
     def features(

@@ -35,8 +35,8 @@ class PatentClassificationPipeline(Pipeline):
         token_budget: The most tokens read of one patent.
     """
 
-    _load_processor = True
-    _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+    _load_processor: Any = True
+    _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False  # type: ignore
     doubt_below = 0.55  # the score that a glance must give its best leaf
     model: Any
     processor: Any
@@ -84,7 +84,7 @@ class PatentClassificationPipeline(Pipeline):
         best = outputs["logits"][:, self.model.config.taxonomy.leaves].amax(1).sigmoid()
         return (glanced & ((best < self.doubt_below) | ~outputs["has_text"])).nonzero()[:, 0].tolist()
 
-    def _sanitize_parameters(
+    def _sanitize_parameters(  # type: ignore[override]
         self,
         threshold: Threshold = None,
         top_k: int | None = None,

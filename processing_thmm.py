@@ -93,7 +93,7 @@ class THMMProcessor(ProcessorMixin):
         start = marked.index(bare[0]) if bare else len(marked) // 2
         self._prefix, self._suffix = marked[:start], marked[start + len(bare) :]
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self,
         records: Patent | Iterable[Patent],
         return_tensors: str | None = "pt",

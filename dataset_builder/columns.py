@@ -9,6 +9,7 @@ from .errors import InputError
 from .records import FIELDS, KEYS
 from .sources import NoPatentsError
 
+_ALSO_WRITTEN = {"id": "patent_id", "label": "labels", "code": "codes"}
 # The headers of each key, in ranks parted by ">". The best rank present wins; two columns within it are ambiguous.
 _CPC = "cpc, cpc codes, cpc code, cpc classifications, cpc classification, cpc labels, cpc classes, cpc class, cpcs"
 _IPC = "ipc, ipc codes, ipc code, ipc classifications, ipcr classifications, ipc classification, ipc class, ipcr"
@@ -148,3 +149,19 @@ def _find(wanted: str, headers: Sequence[str]) -> str | None:
 def _listing(headers: Sequence[str]) -> str:
     shown = ", ".join(repr(header[:40]) for header in headers[:40])
     return f"Its columns are {shown}{', ...' if len(headers) > 40 else ''}."
+
+
+def parse_columns(values: Iterable[str] | None) -> dict[str, str]:
+    """Turn `--column` values into {key: header}."""
+    columns: dict[str, str] = {}
+    for value in values or ():
+        key, _, header = (part.strip() for part in value.partition("="))
+        key = key.lower().replace("-", "_")
+        key = _ALSO_WRITTEN.get(key, key)
+        if key not in KEYS or not header:
+            raise InputError(
+                f"--column {value}: write KEY=HEADER, as in title=Bezeichnung, with a key among {', '.join(KEYS)}."
+            )
+        if columns.setdefault(key, header) != header:
+            raise InputError(f"--column gives {key} twice, as {columns[key]!r} and {header!r}. Keep one.")
+    return columns

@@ -31,6 +31,12 @@ def test_a_single_file_is_scored_whole_and_a_split_can_be_chosen(tiny_model, cap
     assert evaluate(capsys, tiny_model, "--split", "train")["rows"] == len(example("train"))
 
 
+def test_top_k_is_at_least_one(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["evaluate", "--model", "m", "--dataset", "d", "--top_k", "0"])
+    assert "from 1 up" in capsys.readouterr().err
+
+
 def test_threshold_and_top_k_change_the_decisions(tiny_model, capsys):
     assert evaluate(capsys, tiny_model, "--threshold", 0)["micro_recall"] == 1
     one = evaluate(capsys, tiny_model, "--top_k", 1, "--fast")
@@ -50,7 +56,6 @@ def test_a_terminal_gets_a_table(tiny_model, capsys, monkeypatch):
     ("flags", "message"),
     [
         (["--split", "holdout"], "no holdout split"),
-        (["--top_k", "0"], "at least 1"),
         (["--threshold", "7"], "0 to 1"),
         (["--report", "data.csv"], "an .html file"),
     ],

@@ -53,7 +53,7 @@ def test_a_tables_categories_are_found_by_code_title_or_path(tmp_path):
     for written in ("1.1", "anode", "Cell > Anode", "1 > 1.1"):
         assert categories.labels_of([written], "") == ["1", "1.1"]
     assert categories.labels_of(["Anode, Pack"], "") == ["1", "1.1", "02"]
-    with pytest.raises(InputError, match="'Anoed' is not in the taxonomy. Did you mean 'Anode'"):
+    with pytest.raises(InputError, match=r"'Anoed' is not in the taxonomy\. Did you mean 'Anode'"):
         categories.labels_of(["Anoed"], "")
 
 

@@ -240,12 +240,12 @@ def test_push_then_load_by_id(tiny_encoder, tmp_path):
         hub.fail_commits = True
         with pytest.raises(InputError, match="thmm publish model"):
             train_tiny(tiny_encoder, tmp_path / "model", **push, publish_memory=True)
-        expected = load_classifier(str(tmp_path / "model"))("a battery")
+        expected = load_classifier(str(tmp_path / "model"))("battery")
 
         hub.fail_commits = False
         train_tiny(tiny_encoder, tmp_path / "model", **push, publish_memory=True, overwrite=True)
         assert set(hub.files("tester/patents", "model")) == set(os.listdir(tmp_path / "model")) - {"private"}
-        code = "from transformers import pipeline; print(pipeline(model='tester/patents', trust_remote_code=True)('a battery'))"
+        code = "import transformers as t; print(t.pipeline(model='tester/patents', trust_remote_code=True)('battery'))"
         done = run_python("-c", code, cwd=tmp_path, env=hub.environment())
     assert done.stdout.strip() == str(expected), done.stderr
 

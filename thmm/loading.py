@@ -53,7 +53,8 @@ def load_classifier(name: str, **parameters: Any) -> PatentClassificationPipelin
     try:
         with quietly():
             encoder = OnnxEncoder(str(cached_file(name, FILE))) if config.exported else None
-            model, report = THMMModel.from_pretrained(name, config=config, encoder=encoder, output_loading_info=True)
+            loaded: Any = THMMModel.from_pretrained(name, config=config, encoder=encoder, output_loading_info=True)
+            model, report = loaded
             processor = THMMProcessor.from_pretrained(name, trust_remote_code=False)
         if report["missing_keys"]:
             raise ValueError(f"it lacks the weights {min(report['missing_keys'])}")

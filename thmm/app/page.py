@@ -11,7 +11,7 @@ from typing import Any
 import gradio as gr
 
 from ..classifying.lines import Labeller, Options, trained_on
-from ..cli.options import parse_columns
+from ..dataset_builder.columns import parse_columns
 from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import Row
 from . import service

@@ -3,33 +3,24 @@
 import argparse
 import os
 
-from .options import add_column_option, parse_columns
+from ..dataset_builder.columns import parse_columns
+from .options import add_column_option, add_model_options
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="thmm classify", description="Classify patent files.")
     parser.add_argument("files", nargs="+", metavar="FILE", help="a file, a folder, an archive, or - for stdin")
-    parser.add_argument("--model", required=True, help="a model's folder or Hub id")
+    add_model_options(parser)
     parser.add_argument(
         "--output",
         help="an .xlsx, .csv, .tsv, .parquet or .jsonl file; if the job is killed, the same command resumes it "
         "(default: JSON Lines on stdout, or a table on a terminal)",
     )
     parser.add_argument(
-        "--threshold",
-        help="a score from 0 to 1, or an aim: balanced, macro, micro or precision=0.9 (default: the model's)",
-    )
-    parser.add_argument(
-        "--top_k", "--top-k", type=int, metavar="K", help="the K best leaves; with --threshold, at most K that pass it"
-    )
-    parser.add_argument("--fast", action="store_true", help="read less of long patents")
-    parser.add_argument(
         "--explain", action="store_true", help="add the fields, passages and training patents behind each label"
     )
     add_column_option(parser)
     args = parser.parse_intermixed_args(argv)
-    if args.top_k is not None and args.top_k < 1:
-        parser.error(f"--top_k is a whole number from 1 up, not {args.top_k}")
     columns = parse_columns(args.column)
 
     from ..classifying.inputs import check_not_an_input, open_rows

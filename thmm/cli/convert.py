@@ -6,9 +6,10 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator
 
+from ..dataset_builder.columns import parse_columns
 from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import Record, Row
-from .options import add_column_option, parse_columns
+from .options import add_column_option
 
 logger = logging.getLogger(__name__)
 

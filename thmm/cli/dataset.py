@@ -5,9 +5,10 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..dataset_builder.columns import parse_columns
 from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import FIELDS, Record
-from .options import add_column_option, parse_columns
+from .options import add_column_option
 
 logger = logging.getLogger(__name__)
 

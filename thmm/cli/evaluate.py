@@ -3,27 +3,23 @@
 import argparse
 from pathlib import Path
 
+from ..dataset_builder.columns import parse_columns
 from ..dataset_builder.errors import InputError, require
 from ..reports.terminal import print_result
-from .options import add_column_option, parse_columns
+from .options import add_column_option, add_model_options
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="thmm evaluate", description="Score a model on labelled patents. Prints JSON when piped."
     )
-    parser.add_argument("--model", required=True, help="a model's folder or Hub id")
+    add_model_options(parser)
     parser.add_argument("--dataset", required=True, help="a file, a folder of splits, a Hub id or uspto70k")
     parser.add_argument("--split", help="default: test, or all of a file that names no splits")
     add_column_option(parser)
-    parser.add_argument("--threshold", help="a score from 0 to 1, or an aim: balanced, macro, micro or precision=0.9")
-    parser.add_argument("--top_k", type=int, metavar="K", help="give each patent its K best labels")
-    parser.add_argument("--fast", action="store_true", help="read less of long patents, and skip unlikely branches")
     parser.add_argument("--report", type=Path, metavar="PAGE.html", help="also write a page of plots and mistakes")
     args = parser.parse_args(argv)
     columns = parse_columns(args.column)
-    if args.top_k is not None and args.top_k < 1:
-        raise InputError(f"--top_k must be at least 1, not {args.top_k}.")
     if args.report:
         if args.report.suffix.lower() not in (".html", ".htm") or args.report.is_dir():
             raise InputError(f"--report {args.report}: give the name of an .html file to write.")

@@ -3,7 +3,8 @@
 import argparse
 import logging
 
-from .options import add_column_option, parse_columns
+from ..dataset_builder.columns import parse_columns
+from .options import add_column_option
 
 logger = logging.getLogger(__name__)
 

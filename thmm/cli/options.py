@@ -1,12 +1,8 @@
 """Options that several commands share."""
 
 import argparse
-from collections.abc import Iterable
 
-from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import KEYS
-
-_ALSO_WRITTEN = {"id": "patent_id", "label": "labels", "code": "codes"}
 
 
 def add_column_option(parser: argparse.ArgumentParser) -> None:
@@ -19,17 +15,19 @@ def add_column_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def parse_columns(values: Iterable[str] | None) -> dict[str, str]:
-    """Turn `--column` values into {key: header}."""
-    columns: dict[str, str] = {}
-    for value in values or ():
-        key, _, header = (part.strip() for part in value.partition("="))
-        key = key.lower().replace("-", "_")
-        key = _ALSO_WRITTEN.get(key, key)
-        if key not in KEYS or not header:
-            raise InputError(
-                f"--column {value}: write KEY=HEADER, as in title=Bezeichnung, with a key among {', '.join(KEYS)}."
-            )
-        if columns.setdefault(key, header) != header:
-            raise InputError(f"--column gives {key} twice, as {columns[key]!r} and {header!r}. Keep one.")
-    return columns
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, help="a model's folder or Hub id")
+    parser.add_argument(
+        "--threshold",
+        help="a score from 0 to 1, or an aim: balanced, macro, micro or precision=0.9 (default: the model's)",
+    )
+    parser.add_argument(
+        "--top_k", type=_count, metavar="K", help="the K best leaves; with --threshold, at most K that pass it"
+    )
+    parser.add_argument("--fast", action="store_true", help="read less of long patents, and skip unlikely branches")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give a whole number from 1 up, not {text}")
+    return int(text)

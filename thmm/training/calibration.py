@@ -93,8 +93,8 @@ def _fit_fusion(fusion: Fusion, evidence: Sequence[Evidence], known: Tensor) -> 
     described_from = 3 * sum(channel.shape[-1] for channel in evidence[0].channels.values())
     fusion.spread[described_from:].clamp_(min=0.5)
     doubt = max(1.0, _FEW_PAIRS / len(inputs))
-    priors = [(values, doubt * _NETWORK_PRIOR) for values in fusion.network.parameters()]
-    priors.append((fusion.linear.weight, doubt * _LINEAR_PRIOR))
+    priors: list[tuple[Tensor, float]] = [(fusion.linear.weight, doubt * _LINEAR_PRIOR)]
+    priors += [(values, doubt * _NETWORK_PRIOR) for values in fusion.network.parameters()]
     _descend(fusion, fusion.linear, inputs, truth, weights, priors, 0.02)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from datasets import Dataset
 
-from ..cli.options import parse_columns
+from ..dataset_builder.columns import parse_columns
 from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import FIELDS
 from ..dataset_builder.splits import is_uspto70k, load_splits

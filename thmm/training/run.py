@@ -74,10 +74,11 @@ def train(given: Mapping[str, Any]) -> dict[str, Any]:
     model, processor = build(settings, corpus, encoder)
     del encoder
     logger.info(
-        f"Training on {corpus.name}: {rows:,} patents, {len(corpus.taxonomy):,} labels, fields {' '.join(corpus.fields)}; "
-        f"world size {args.world_size} on {args.device.type}, {'bf16' if args.bf16 else 'fp32'} encoder"
+        f"Training on {corpus.name}: {rows:,} patents, {len(corpus.taxonomy):,} labels, "
+        f"fields {' '.join(corpus.fields)}; world size {args.world_size} on {args.device.type}, "
+        f"{'bf16' if args.bf16 else 'fp32'} encoder"
     )
-    fitting = Fitting(model.to(args.device), processor, corpus, settings, args, output.checkpoints)  # type: ignore[arg-type]
+    fitting = Fitting(model.to(args.device), processor, corpus, settings, args, output.checkpoints)
     results = _results(fitting, fitting.run())
     state.wait_for_everyone()
     if state.is_main_process:
@@ -137,8 +138,8 @@ def _options(fitting: Fitting) -> dict[str, Any]:
 def _report(results: Mapping[str, Any], corpus: Corpus, folder: Path) -> None:
     if results["rows"]:
         logger.info(
-            f"Macro-F1 {100 * results['macro_f1']:.1f}, micro-F1 {100 * results['micro_f1']:.1f} on {results['rows']:,} "
-            f"patents ({results['split']}) of {corpus.name}, over {results['labels']:,} labels."
+            f"Macro-F1 {100 * results['macro_f1']:.1f}, micro-F1 {100 * results['micro_f1']:.1f} "
+            f"on {results['rows']:,} patents ({results['split']}) of {corpus.name}, over {results['labels']:,} labels."
         )
     logger.info(f"The model is in {folder}")
 

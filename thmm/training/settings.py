@@ -64,7 +64,7 @@ class Settings:
     patience: int = _option(3, "stop after this many evaluations without a better validation macro-F1")
 
 
-_TRAINER_DEFAULTS = {
+_TRAINER_DEFAULTS: dict[str, Any] = {
     "eval_strategy": "epoch",
     "logging_strategy": "epoch",
     "metric_for_best_model": "macro_f1",
@@ -162,7 +162,7 @@ def resolve(given: Mapping[str, Any]) -> tuple[Settings, TrainingArguments]:
     on_cpu = options.get("use_cpu") or not torch.accelerator.is_available()
     device = torch.device("cpu") if on_cpu else torch.accelerator.current_accelerator()
     assert device is not None
-    hardware = {
+    hardware: dict[str, Any] = {
         "use_cpu": on_cpu,
         "bf16": fastest_dtype(device) == torch.bfloat16 and not options.get("fp16"),
         "save_strategy": "epoch" if options["eval_strategy"] == "no" else options["eval_strategy"],

@@ -154,7 +154,8 @@ def fit(
     if checkpoint:
         logger.info(f"Resuming from {checkpoint}")
         trainer.state = TrainerState.load_from_json(str(checkpoint / "trainer_state.json"))
-    if checkpoint and trainer.state.stateful_callbacks["TrainerControl"]["args"]["should_training_stop"]:  # type: ignore[index]
+    saved: Any = trainer.state.stateful_callbacks
+    if checkpoint and saved["TrainerControl"]["args"]["should_training_stop"]:
         # Training had ended. `Trainer` would take an early stop for a pause, and go on.
         best = trainer.state.best_global_step if args.load_best_model_at_end else None
         trainer._load_from_checkpoint(str(folder / f"checkpoint-{best}" if best else checkpoint))
@@ -191,7 +192,7 @@ def _trainer(
     if isinstance(module, OnText) and args.activation_checkpointing:
         module.encoder.activation_checkpointing_enable()
     args.activation_checkpointing = args.gradient_checkpointing = False
-    trainer = _Trainer(module, args, module.collate, range(rows), **more)  # type: ignore[arg-type]
+    trainer = _Trainer(module, args, module.collate, range(rows), **more)
     for stock in (PrinterCallback, ProgressCallback):
         trainer.remove_callback(stock)
     for callback in callbacks:
