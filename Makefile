@@ -13,6 +13,11 @@ demo: .venv/core
 test: .venv/test
 	$(BIN)/pytest -n 2 --dist loadfile
 
+gpu: .venv/test
+	$(BIN)/pip install --quiet --editable '.[benchmarks]'
+	$(BIN)/pytest tests/test_gpu.py
+	$(BIN)/python benchmarks/speed.py --rows gpu
+
 # The root's files belong to the package only once it is installed, so that is where mypy reads them.
 lint: .venv/test
 	$(BIN)/ruff check .

@@ -32,6 +32,7 @@ class THMMConfig(PreTrainedConfig):
         scheme: "cpc" for CPC or IPC codes, or "custom".
         parents: The position of each label's parent, or -1.
         label_counts: The number of training patents under each label.
+        described_below: A label with fewer training patents than this is scored from its titles alone.
         threshold: The default decision rule: a score, or an aim.
         operating_points: For each aim, [cut, slope]: a label is decided from the logit cut + slope * log(1 + count).
         precision_curve: Pairs of [precision, cut], from held-out patents.
@@ -59,6 +60,7 @@ class THMMConfig(PreTrainedConfig):
     parents: list[int] = _empty(list)
     titles: list[str] = _empty(list)
     label_counts: list[int] = _empty(list)
+    described_below: int = 0
     threshold: float | str = 0.5
     operating_points: dict[str, list[float]] = _empty(dict)
     precision_curve: list[list[float]] = _empty(list)

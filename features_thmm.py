@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+_TINY = 1e-4  # torch's own epsilon is zero in float16, and an empty field would give 0 / 0
+
 
 @dataclass
 class Features:
@@ -83,8 +85,8 @@ class FieldMixer(nn.Module):
 
     def direction(self, fields: Tensor, present: Tensor) -> Tensor:
         """A unit vector for each document, of the same kind however many fields it has."""
-        vectors = F.normalize(self._standardised(fields, present), dim=-1)
-        return F.normalize((vectors * self.log_weights.exp()[:, None]).sum(1), dim=-1)
+        vectors = F.normalize(self._standardised(fields, present), dim=-1, eps=_TINY)
+        return F.normalize((vectors * self.log_weights.exp()[:, None]).sum(1), dim=-1, eps=_TINY)
 
     def _standardised(self, fields: Tensor, present: Tensor) -> Tensor:
         return (fields.to(self.centre.dtype) - self.centre) / self.spread * present[..., None]

@@ -62,9 +62,7 @@ class THMMModel(PreTrainedModel):
         self.signals = nn.ModuleDict({name: SIGNALS[name](taxonomy, hidden, config.sizes) for name in config.signals})
         channels = (self.heads is not None) + sum(SIGNALS[name].channels for name in config.signals)
         self.fusion = Fusion(taxonomy, channels, fields) if config.calibrated else None
-        # In CPC, having no example says that a place is rare. In a company's taxonomy it says no such thing.
-        only_described = config.scheme == "custom" and "titles" in config.signals and 0 in config.label_counts
-        self.described = Described(taxonomy, Titles.channels) if only_described else None
+        self.described = Described(taxonomy, Titles.channels) if config.described_below else None
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -146,10 +144,9 @@ class THMMModel(PreTrainedModel):
             logits = self.fusion(self.fusion.inputs(torch.cat(list(channels.values()), -1), counts, present))
         if self.described is not None:
             described = self.described(self.described.inputs(channels["titles"]))
-            unseen = counts.to(described.device) == 0
-            if (
-                logits is not None
-            ):  # the examples of its siblings say nothing against a category, so it lifts its parent
+            unseen = torch.tensor(self.config.label_counts, device=described.device) < self.config.described_below
+            # The examples of its siblings say nothing against a described category, so it lifts its parent.
+            if logits is not None:
                 lifted = taxonomy.up(described.detach().masked_fill(~unseen, -torch.inf))
                 described = torch.where(unseen, described, torch.maximum(logits, lifted))
             logits = described

@@ -14,7 +14,7 @@ from transformers import BatchFeature, Pipeline
 
 from .decisions_thmm import Threshold, cutoffs, decide
 from .encoder_thmm import fastest_dtype
-from .processing_thmm import Patent
+from .processing_thmm import Patent, by_row
 
 BATCH_SIZE = 128  # records sorted by length together; the encoder's own batches are counted in tokens
 FAST_PRUNE_BELOW = 0.02
@@ -42,11 +42,13 @@ class PatentClassificationPipeline(Pipeline):
     processor: Any
 
     def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
+        inputs = by_row(inputs)
         if isinstance(inputs, str | Mapping):
             return self([inputs], **kwargs)[0]
         if not isinstance(inputs, Iterable) and not hasattr(inputs, "__getitem__"):
             raise TypeError(f"A patent is a dict of fields or a string, not {type(inputs).__name__}.")
-        kwargs.pop("num_workers", None)
+        for needless in ("num_workers", "padding", "truncation"):
+            kwargs.pop(needless, None)
         decision = self._postprocess_params | self._sanitize_parameters(**kwargs)[2]
         batches = self.scores(inputs, batch_size, **kwargs)
         results = (labels for outputs in batches for labels in self.postprocess(outputs, **decision))

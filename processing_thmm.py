@@ -31,9 +31,20 @@ def text_of(record: Mapping[str, Any], field: str) -> str:
         value = record.get(name)
         if isinstance(value, list | tuple):  # claims often come one to an item
             value = "\n".join(map(str, value))
-        if value is not None and value == value:
+        if value is not None and str(value == value) == "True":  # pandas' NA is neither equal to itself nor unequal
             parts.append(str(value).strip())
     return " ".join(part for part in parts if part)
+
+
+def by_row(patents: Any) -> Any:
+    """A data frame, or a dict of columns such as a data set's batch, as a list of records. Anything else as it is."""
+    if hasattr(patents, "to_dict") and hasattr(patents, "iloc"):  # pandas: a frame, one of its columns, or a row
+        if patents.ndim == 2:
+            return patents.to_dict("records")
+        return patents.to_dict() if any(field in patents.index for field in PATENT_FIELDS) else patents.tolist()
+    if isinstance(patents, Mapping) and patents and all(isinstance(column, list) for column in patents.values()):
+        return [dict(zip(patents, row, strict=True)) for row in zip(*patents.values(), strict=True)]
+    return patents
 
 
 def count_words(text: str) -> dict[int, int]:
@@ -99,13 +110,15 @@ class THMMProcessor(ProcessorMixin):
         return_tensors: str | None = "pt",
         token_budget: int | None = None,
         glance: bool = False,
+        padding: Any = True,
+        truncation: Any = True,
     ) -> BatchFeature:
         """Encode one patent or many: each a dict of fields, or a string, which is read as an abstract.
 
         With `glance`, a long patent gives only its first few tokens, and is marked in `glanced`. All its words count.
+        `padding` and `truncation` are accepted as a tokenizer's are, but both always happen.
         """
-        if isinstance(records, Mapping) and records and all(isinstance(v, list) for v in records.values()):
-            records = [dict(zip(records, row, strict=True)) for row in zip(*records.values(), strict=True)]  # columns
+        records = by_row(records)
         patents = [records] if isinstance(records, str | Mapping) else records
         texts = [self.field_texts(patent) for patent in patents]
         if not texts:
@@ -187,6 +200,11 @@ class THMMProcessor(ProcessorMixin):
         """Whether a glance saves enough to pay for the patents that are then read again."""
         tokens = map(min, (len(text) / _CHARACTERS_PER_TOKEN for text in texts), self.max_lengths)
         return min(sum(tokens), self._budget(token_budget)) > 2 * GLANCE_TOKENS
+
+    def openings(self, texts: Sequence[str], tokens: int) -> list[list[int]]:
+        """One window for each text, of at most that many tokens and at least one."""
+        limit = min(tokens, self.window) - len(self._prefix) - len(self._suffix)
+        return [self._prefix + ids + self._suffix or [0] for ids in self._first_tokens(texts, [limit] * len(texts))]
 
     def _first_tokens(self, texts: Sequence[str], limits: Sequence[int]) -> list[list[int]]:
         """The first tokens of each text. It is tokenised piece by piece, so that the rest is never looked at."""

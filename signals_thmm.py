@@ -125,8 +125,8 @@ class Memory(nn.Module):
         nearest = self.similarities(directions, features).topk(min(NEIGHBOURS + 1, len(self.vectors)))
         # Weights fall to nothing at the last neighbour, so that rounding cannot tip a score by changing who that is.
         floor = nearest.values[:, -1:]
-        weights = ((nearest.values - floor) / VOTE_TEMPERATURE).expm1()
-        weights = weights / weights.sum(1, keepdim=True).clamp(min=1e-3)
+        weights = ((nearest.values - floor).float() / VOTE_TEMPERATURE).expm1()
+        weights = (weights / weights.sum(1, keepdim=True).clamp(min=1e-3)).to(directions.dtype)
         labels = self.labels[nearest.indices].long()
 
         def by_label(values: Tensor, reduce: str) -> Tensor:

@@ -31,6 +31,12 @@ def table_rows(
         logger.warning("%s: %r is read as one label. To give several, join them with a semicolon.", name, example)
     if labelled and "thmm_labels" in found and layout.headers["labels"] != "thmm_labels":
         logger.warning("%s: the labels come from --column, so corrections in thmm_labels are not read.", name)
+    elif labelled and "thmm_labels" in found:
+        logger.warning(
+            "%s: the labels come from thmm_labels, so those that nobody corrected are a model's own. "
+            "To read another column, add --column labels=HEADER. If that model had a --taxonomy, train with it again.",
+            name,
+        )
     if headers and any(key != header for key, header in layout.headers.items()):
         logger.info("%s: %s", name, ", ".join(f"{key} from {header!r}" for key, header in layout.headers.items()))
     for place, cells, error in chain(sample, entries):

@@ -32,4 +32,4 @@ def tiny_paper_model(tiny_encoder, tmp_path_factory):
     """The same with the paper's heads."""
     from tiny import PAPER, train_tiny
 
-    return train_tiny(tiny_encoder, tmp_path_factory.mktemp("paper") / "model", **PAPER)
+    return train_tiny(tiny_encoder, tmp_path_factory.mktemp("paper") / "model", **PAPER, num_train_epochs=20)

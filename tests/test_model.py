@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import pandas
 import pytest
 import torch
 from tiny import PAPER, example, run_python, save_encoder, train_tiny
@@ -104,6 +105,22 @@ def test_the_pipeline_takes_strings_lists_and_streams(default):
     assert [[e["label"] for e in r] for r in streamed] == [[e["label"] for e in r] for r in default(RECORDS)]
     with pytest.warns(UserWarning, match="no text"):
         assert default([{"title": " "}]) == [[]]
+
+
+def test_the_pipeline_takes_tables(default):
+    columns = {"title": ["battery cell", "robot arm"], "abstract": [None, "a gripper"]}
+    expected = default([{"title": "battery cell"}, {"title": "robot arm", "abstract": "a gripper"}])
+    frame = pandas.DataFrame(columns).convert_dtypes()
+    assert default(columns, truncation=True) == default(frame) == expected
+    assert default(frame["title"]) == default(columns["title"])
+    assert default(frame.iloc[0]) == default({"title": "battery cell"})
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_copes_with_empty_fields(default, tiny_model, dtype):
+    records = [{"title": "battery cell"}, RECORDS[0]]
+    half = THMMModel.from_pretrained(tiny_model, dtype=dtype)(**default.processor(records)).logits
+    assert_close(half.float().sigmoid(), logits(default, records).sigmoid(), atol=0.15, rtol=0)
 
 
 def test_a_child_never_scores_above_its_parent(default):

@@ -62,6 +62,7 @@ def test_a_tables_categories_are_found_by_code_title_or_path(tmp_path):
     [
         "name,parent\nCell,\nPack,\nOther,Cell\nOther,Pack\n",
         "path,description\nCell > Other,one\nPack > Other,two\n",
+        "Category,Subcategory\nCell,Other\nPack,Other\n",
     ],
 )
 def test_a_table_without_codes(tmp_path, text):
@@ -83,3 +84,19 @@ def test_a_table_without_codes(tmp_path, text):
 def test_a_faulty_table_is_named(tmp_path, rows, message):
     with pytest.raises(InputError, match=message):
         table(tmp_path, "code,parent\n" + rows)
+
+
+def test_unknown_headers_are_not_passed_over_in_silence(tmp_path, caplog):
+    with pytest.raises(InputError, match="Oberkategorie, Titel are not among"):
+        table(tmp_path, "Code;Oberkategorie;Titel\n1;;Zelle\n2;1;Anode\n")
+    assert tree(table(tmp_path, "Code,ParentCode,Label,Owner\n1,,Cell,x\n2,1,Anode,y\n")) == {"1": None, "2": "1"}
+    assert "Owner are not among" in caplog.text
+
+
+def test_names_that_the_reader_split_are_joined_again(tmp_path):
+    categories = table(tmp_path, 'title,description\n"Cells; packs",a\n"Locks, keys",b\nLocks,c\nKeys,d\n')
+    assert categories.labels_of(["Keys", "Cells", "packs", "Locks", "keys"], "") == [
+        "Keys",
+        "Cells; packs",
+        "Locks, keys",
+    ]

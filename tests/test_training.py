@@ -60,7 +60,9 @@ def test_the_paper_preset_is_the_paper():
 
 
 def test_flags_win_over_a_config_file_and_that_over_the_preset(tmp_path):
-    (tmp_path / "a.yaml").write_text("preset: paper\nlearning_rate: 1e-4\nseed: 1\nmax_lengths: {claims: 99}\n")
+    (tmp_path / "a.yaml").write_text(
+        "preset: paper\nlearning_rate: 1e-4\nseed: 1\nsave_strategy: no\nmax_lengths: {claims: 99}\n"
+    )
     settings, args = resolve(parse_options(["--config", str(tmp_path / "a.yaml"), "--seed", "2", "--output_dir", "o"]))
     assert (settings.heads, settings.max_lengths, args.learning_rate, args.seed) == ("node", ["claims=99"], 1e-4, 2)
 
@@ -141,7 +143,7 @@ def test_two_stages_fine_tune_the_encoder_then_freeze_it(tiny_encoder, tmp_path)
     name = "embeddings.word_embeddings.weight"
     first = weights(staged / "first_stage")[f"encoder.{name}"]
     assert load_config(str(staged / "first_stage")).fields == ["title+abstract"]
-    assert not torch.equal(first, weights(tiny_encoder)[name])
+    assert 0 < (first - weights(tiny_encoder)[name]).abs().max() < 1e-3  # at the paper's 1e-5, not the heads' rate
     assert torch.equal(first, weights(staged)[f"encoder.{name}"])
     assert not (reused / "first_stage").exists()
     assert_close(weights(reused), weights(staged), atol=0, rtol=0)
@@ -205,12 +207,13 @@ M,,Machines,
 M1,M,Robots,robot arm gripper joint
 M2,M,Cycles,bicycle frame steering wheel fork
 """
+DESCRIPTIONS = [row.rpartition(",")[2] for row in TAXONOMY.splitlines()[1:] if not row.endswith(",")]
 
 
 def test_a_taxonomy_works_from_descriptions_alone(tiny_model, tmp_path):
     (tmp_path / "taxonomy.csv").write_text(TAXONOMY)
     folder = train_tiny(tiny_model, tmp_path / "model", taxonomy=str(tmp_path / "taxonomy.csv"))
-    found = load_classifier(str(folder))(["battery with a silicon anode and a cathode", "robot arm and gripper"])
+    found = load_classifier(str(folder))(DESCRIPTIONS[:2], top_k=1)
     assert [[entry["label"] for entry in labels] for labels in found] == [["E", "E1"], ["M", "M1"]]
     assert results(folder)["rows"] == 0
 
@@ -225,6 +228,30 @@ def test_a_category_without_examples_and_patents_without_a_category(tiny_encoder
 
     assert [entry["label"] for entry in classifier("bicycle frame with a steering fork and a wheel")] == ["M", "M2"]
     assert classifier(next(r for r in example("test") if r["labels"] == ["C02F"])) == []
+
+
+@pytest.mark.parametrize("examples", [(1, 1, 1), (3, 0, 0), (2, 1, 1), (3, 3, 0)])
+def test_a_very_few_examples_do_not_undo_the_descriptions(tiny_encoder, tmp_path, examples):
+    (tmp_path / "taxonomy.csv").write_text(TAXONOMY)
+    records = []
+    for (code, label), count in zip({"H01M": "E1", "B25J": "M1", "B62K": "M2"}.items(), examples, strict=True):
+        records += [r | {"labels": [label]} for r in example("train") if r["labels"] == [code]][:count]
+    options = {"dataset": str(write_jsonl(tmp_path / "all.jsonl", records)), "taxonomy": str(tmp_path / "taxonomy.csv")}
+    classifier = load_classifier(str(train_tiny(tiny_encoder, tmp_path / "model", **options)))
+    assert [labels[-1]["label"] for labels in classifier(DESCRIPTIONS, top_k=1)] == ["E1", "M1", "M2"]
+
+
+def test_tuning_moves_patents_toward_their_titles(tiny_model, tiny_encoder, tmp_path):
+    options = {"preset": "tuned", "first_stage_epochs": 12, "encoder_learning_rate": 0.01, "signals": ["titles"]}
+
+    def share_nearest_their_title(folder):
+        classifier, records = load_classifier(str(folder)), example("train")
+        model, leaves = classifier.model, classifier.model.config.taxonomy.leaves
+        nearest = model.channels(model.features(**classifier.processor(records)))["titles"][:, leaves, 0].argmax(1)
+        return sum(model.config.labels[leaves[i]] in r["labels"] for i, r in zip(nearest, records, strict=True)) / 96
+
+    tuned = train_tiny(tiny_encoder, tmp_path, **options, num_train_epochs=1)
+    assert share_nearest_their_title(tuned) > share_nearest_their_title(tiny_model) + 0.15
 
 
 def test_push_then_load_by_id(tiny_encoder, tmp_path):
@@ -262,6 +289,12 @@ def test_push_then_load_by_id(tiny_encoder, tmp_path):
         ("--encoder nobody/nothing", {}, "encoder nobody/nothing"),
         ("--fields summary", {}, "brief_summary"),
         ("--max_lengths claims", {}, "FIELD=N"),
+        ("--report_to nowhere", {}, "not installed"),
+        ("--metric_for_best_model f1", {}, "macro_f1"),
+        ("--lr_scheduler_type cosine_with_min_lr", {}, "--lr_scheduler_kwargs"),
+        ("--dataloader_drop_last", {}, "Leave it out"),
+        ("--resume_from_checkpoint other/checkpoint-5", {}, "repeat its command"),
+        ("--preset tuned --titles none", {}, "Add --titles"),
         ("--threshold 7", {}, "from 0 to 1"),
         ("--titles absent.zip", {}, "absent.zip"),
         ("--config a.json", {"a.json": '{"rate": 1}'}, "no option 'rate'"),

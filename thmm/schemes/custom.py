@@ -1,14 +1,19 @@
 """A company's own taxonomy, from a table or from labels written as paths."""
 
 import difflib
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
+from ..dataset_builder.columns import normalise
 from ..dataset_builder.errors import InputError
 from ..dataset_builder.reading import read_table
+
+logger = logging.getLogger(__name__)
 
 SEPARATOR = " > "
 MAX_DEPTH = 64
@@ -16,11 +21,13 @@ MAX_DEPTH = 64
 _STEP = re.compile(r"\s*(?:->|>+|›|»|→)\s*")
 _NO_CATEGORY = {"none", "n/a", "-", "no category"}
 _HEADERS = {
-    "code": ("code", "id", "label", "key", "path", "category id", "category code"),
-    "parent": ("parent", "parent code", "parent id", "parent category"),
-    "title": ("title", "name", "category", "category name"),
-    "description": ("description", "definition", "scope"),
+    "code": ("code", "id", "key", "path", "categoryid", "categorycode"),
+    "parent": ("parent", "parentcode", "parentid", "parentcategory", "parentname"),
+    "title": ("title", "name", "category", "categoryname", "label"),
+    "description": ("description", "descriptions", "definition", "scope"),
 }
+_LEVEL_HEADERS = ("category", "subcategory", "subsubcategory", *(f"level{number}" for number in range(10)))
+_LONGEST_NAME = 6  # in parts between commas or semicolons
 
 
 @dataclass
@@ -53,8 +60,20 @@ class Categories:
 
     def labels_of(self, written: Iterable[str], place: str) -> list[str]:
         """The labels meant, with their ancestors."""
-        found = [label for text in written for label in self._find(text, place)]
+        found = [label for text in self._rejoined(list(written)) for label in self._find(text, place)]
         return list(dict.fromkeys(category.label for label in found for category in self.path(label)))
+
+    def _rejoined(self, parts: list[str]) -> list[str]:
+        """Undo the reader's splitting of a name that has a comma or a semicolon in it."""
+        names = []
+        while parts:
+            joins = (
+                (n, mark.join(parts[:n])) for n in range(min(len(parts), _LONGEST_NAME), 1, -1) for mark in (", ", "; ")
+            )
+            used, name = next(((n, text) for n, text in joins if self._matches(text)), (1, parts[0]))
+            names.append(name)
+            parts = parts[used:]
+        return names
 
     def _matches(self, text: str) -> set[str]:
         return {text} & self.by_label.keys() or self._exact.get(_key(text)) or self._loose.get(_key(text)) or set()
@@ -122,12 +141,16 @@ def from_table(path: str | Path) -> Categories:
 
 
 def _entries(path: str | Path) -> list[_Entry]:
-    entries = []
-    for place, cells in read_table(path, [name for names in _HEADERS.values() for name in names]):
-        row = {" ".join(re.split(r"[\s_-]+", header.strip().lower())): cell.strip() for header, cell in cells.items()}
-        code, parent, title, description = (
-            next((row[n] for n in names if n in row), "") for names in _HEADERS.values()
-        )
+    entries: list[_Entry] = []
+    for place, cells in read_table(path, [*_LEVEL_HEADERS, *chain(*_HEADERS.values())]):
+        row = {normalise(header): cell.strip() for header, cell in cells.items()}
+        chosen = [next((name for name in names if name in row), "") for names in _HEADERS.values()]
+        code, parent, title, description = (row[name] if name else "" for name in chosen)
+        if len(levels := [name for name in _LEVEL_HEADERS if name in row]) > 1:  # a column for each step of the path
+            code, parent, title = SEPARATOR.join(filter(None, map(row.get, levels))), "", ""
+            chosen = [*levels, chosen[-1]]
+        if not entries:
+            _check_headers(path, [header for header in cells if normalise(header) not in chosen], chosen)
         if not _steps(code or title):
             raise InputError(
                 f"{place}: a category needs a code or a title. The columns are code, parent, title and description; "
@@ -137,6 +160,14 @@ def _entries(path: str | Path) -> list[_Entry]:
     if not entries:
         raise InputError(f"{path} holds no categories. Give it rows of code, parent, title and description.")
     return entries
+
+
+def _check_headers(path: str | Path, ignored: list[str], chosen: list[str]) -> None:
+    if ignored:
+        message = f"{path}: the columns {', '.join(ignored)} are not among code, parent, title and description."
+        if sum(map(bool, chosen)) < 2:
+            raise InputError(f"{message} Rename or remove them.")
+        logger.warning(f"{message} They are not read.")
 
 
 def _with_implied_parents(entries: list[_Entry]) -> list[_Entry]:

@@ -1,6 +1,6 @@
 """Fits the fusion and the thresholds, on patents that the heads and the signals have not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -19,6 +19,7 @@ _HARD, _EASY = 60, 25  # the wrong labels kept of a patent: its most plausible, 
 _STEPS, _BATCH = 1000, 2048
 # Gaussian priors, which tighten under _FEW_PAIRS pairs of patent and label, where the scores would be overconfident.
 _LINEAR_PRIOR, _NETWORK_PRIOR, _FEW_PAIRS = 2.0, 1.0, 30_000
+_DESCRIBED_PRIOR = 0.1  # around _UNTRAINED; its inputs are cosines, not standardised
 # For a taxonomy with no example at all: the weights of the titles' channels and their leads, and the bias.
 # They were fitted once, on the validation split of benchmarks/few_shot.py.
 _UNTRAINED = ([9.0, 0.0, 2.0, 8.0, 0.0, 0.0], -3.3)
@@ -49,12 +50,10 @@ def calibrate(model: THMMModel, whole: Sequence[Evidence], thinned: Sequence[Evi
     """Fit on patents with all their fields and with one. Returns the logits of the former."""
     torch.manual_seed(seed)
     counts = torch.tensor(model.config.label_counts)
-    # A category that is only described is wrong for every training patent, which says nothing of new ones.
-    known = counts > 0 if model.described is not None else torch.ones(len(counts), dtype=torch.bool)
     if model.fusion is not None:
-        _fit_fusion(model.fusion, [*whole, *thinned], known)
+        _fit_fusion(model.fusion, [*whole, *thinned], counts >= model.config.described_below)
     if model.described is not None:
-        _fit_described(model.described, [*whole, *thinned], known)
+        _fit_described(model.described, [*whole, *thinned])
     with torch.no_grad():
         parts = [
             model.fuse(part.channels, part.counts, part.present) if model.fusion else part.channels["heads"][..., 0]
@@ -93,37 +92,39 @@ def _fit_fusion(fusion: Fusion, evidence: Sequence[Evidence], known: Tensor) -> 
     described_from = 3 * sum(channel.shape[-1] for channel in evidence[0].channels.values())
     fusion.spread[described_from:].clamp_(min=0.5)
     doubt = max(1.0, _FEW_PAIRS / len(inputs))
-    priors: list[tuple[Tensor, float]] = [(fusion.linear.weight, doubt * _LINEAR_PRIOR)]
-    priors += [(values, doubt * _NETWORK_PRIOR) for values in fusion.network.parameters()]
-    _descend(fusion, fusion.linear, inputs, truth, weights, priors, 0.02)
+    nn.init.zeros_(fusion.linear.weight)
+    nn.init.constant_(fusion.linear.bias, float(truth.float().mean().logit(eps=1e-3)))
+
+    def prior() -> Tensor:
+        network = sum(values.square().sum() for values in fusion.network.parameters())
+        return doubt * (_LINEAR_PRIOR * fusion.linear.weight.square().sum() + _NETWORK_PRIOR * network)
+
+    _descend(fusion, inputs, truth, weights, prior, 0.02)
 
 
-def _fit_described(described: Described, evidence: Sequence[Evidence], known: Tensor) -> None:
-    inputs = torch.cat([described.inputs(part.channels["titles"])[:, known].flatten(0, 1) for part in evidence])
-    truth = torch.cat([part.truth[:, known].flatten() for part in evidence])
-    priors = [(described.linear.weight, 0.02)]  # its inputs are cosines, not standardised
-    _descend(described, described.linear, inputs, truth, torch.ones_like(inputs[:, 0]), priors, 0.1)
+def _fit_described(described: Described, evidence: Sequence[Evidence]) -> None:
+    inputs = torch.cat([described.inputs(part.channels["titles"]).flatten(0, 1) for part in evidence])
+    truth = torch.cat([part.truth.flatten() for part in evidence])
+    assume_untrained(described)
+    weight, bias = described.linear.weight, described.linear.bias
+    start = weight.detach().clone()
+
+    def prior() -> Tensor:
+        return _DESCRIBED_PRIOR * ((weight - start).square().sum() + (bias - _UNTRAINED[1]).square().sum())
+
+    _descend(described, inputs, truth, torch.ones_like(inputs[:, 0]), prior, 0.1)
 
 
 def _descend(
-    module: nn.Module,
-    linear: nn.Linear,
-    inputs: Tensor,
-    truth: Tensor,
-    weights: Tensor,
-    priors: Sequence[tuple[Tensor, float]],
-    rate: float,
+    module: nn.Module, inputs: Tensor, truth: Tensor, weights: Tensor, prior: Callable[[], Tensor], rate: float
 ) -> None:
-    nn.init.zeros_(linear.weight)
-    nn.init.constant_(linear.bias, float(truth.float().mean().logit(eps=1e-3)))
     optimizer = torch.optim.Adam(module.parameters(), rate, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, _STEPS)
     for _ in range(_STEPS):
         rows = torch.randint(len(inputs), (_BATCH,)) if len(inputs) > _BATCH else slice(None)
         loss = F.binary_cross_entropy_with_logits(module(inputs[rows]), truth[rows].float(), weights[rows])
-        loss = loss + sum(strength * values.square().sum() for values, strength in priors) / (2 * len(inputs))
         optimizer.zero_grad()
-        loss.backward()
+        (loss + prior() / (2 * len(inputs))).backward()
         optimizer.step()
         schedule.step()
 

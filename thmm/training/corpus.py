@@ -3,6 +3,7 @@
 import json
 import logging
 import random
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,6 +32,7 @@ MAX_LABELS = 20_000
 class Passage:
     """Text that says what a label means."""
 
+    code: str
     owner: int
     title: str  # for the encoder
     words: str  # for the word match: the title and whatever elaborates it
@@ -156,7 +158,7 @@ def _cpc_passages(taxonomy: Taxonomy, titles: dict[str, str]) -> list[Passage]:
     for path, texts in words.items():
         owner = next(taxonomy.index[code] for code in path[::-1] if code in taxonomy.index)
         context = [titles.get(path[2], "")] if len(path) == len(cpc.LEVELS) else []
-        passages.append(Passage(owner, texts[0].lower(), " ".join(texts + context)))
+        passages.append(Passage(path[-1], owner, texts[0].lower(), " ".join(texts + context)))
     return passages
 
 
@@ -171,15 +173,26 @@ def _custom_corpus(
     }
     if read and not any(read["train"].labels):
         raise InputError(f"No training patent in {name} has a label. --column labels=HEADER names the label column.")
+    if can_cross_validate and read.keys() == {"train"} and not _can_be_learned_from(read["train"]):
+        logger.warning(
+            f"{name} has too few examples to learn from, so the model uses the categories' names and descriptions "
+            "alone. It takes a category with two patents in it and two outside it; ten each are better."
+        )
+        read = {}
     taxonomy = Taxonomy.from_parents({label: category.parent for label, category in categories.by_label.items()})
     passages = []
     for owner, label in enumerate(taxonomy.labels):
         path = categories.path(label)
         named = ", ".join(category.title for category in path[::-1])
         text = f"{named}: {path[-1].description}" if path[-1].description else named
-        passages.append(Passage(owner, text, text))
+        passages.append(Passage(label, owner, text, text))
     titles = [categories.by_label[label].title for label in taxonomy.labels]
     return Corpus(name, _split(read, seed, can_cross_validate), taxonomy, "custom", titles, passages)
+
+
+def _can_be_learned_from(train: Labelled) -> bool:
+    counts = Counter(label for labels in train.labels for label in labels)
+    return any(2 <= count <= len(train) - 2 for count in counts.values())
 
 
 def _fields(settings: Settings, corpus: Corpus) -> list[str]:

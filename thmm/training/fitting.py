@@ -23,6 +23,7 @@ from .encoders import Encoder
 from .featurise import featurise, one_field_each
 from .settings import Settings, max_lengths
 from .signals import fit_lexical, fit_memory, fit_titles
+from .title_tuning import OnTitles, tuning_arguments
 from .trainer import OnEmbeddings, OnText, fit, fit_fold
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,9 @@ def is_calibrated(settings: Settings) -> bool:
 
 def can_cross_validate(settings: Settings) -> bool:
     """An encoder that has been trained on a patent cannot be asked about it as if it were new."""
-    return is_calibrated(settings) and settings.freeze_encoder and not settings.first_stage
+    return (
+        is_calibrated(settings) and settings.freeze_encoder and not (settings.first_stage or settings.preset == "tuned")
+    )
 
 
 def build(settings: Settings, corpus: Corpus, encoder: Encoder) -> tuple[THMMModel, THMMProcessor]:
@@ -67,6 +70,8 @@ def build(settings: Settings, corpus: Corpus, encoder: Encoder) -> tuple[THMMMod
         always_labelled=bool(train and all(train.labels)),
         problem_type="multi_label_classification",
     )
+    if corpus.scheme == "custom" and "titles" in signals:  # in CPC, having no example says that a place is rare
+        config.described_below = _described_below([config.label_counts[leaf] for leaf in taxonomy.leaves])
     config.encoder_config.name_or_path = public_name(settings.encoder)
     model = THMMModel(config)
     model.encoder.load_state_dict(encoder.model.state_dict())
@@ -79,6 +84,13 @@ def build(settings: Settings, corpus: Corpus, encoder: Encoder) -> tuple[THMMMod
         words=bool({"titles", "lexical"} & set(signals)),
     )
     return model.eval(), processor
+
+
+def _described_below(counts: list[int]) -> int:
+    """Held out, a category's only example leaves it with none. Many such cases would teach the fusion nonsense."""
+    if 4 * counts.count(1) > sum(count > 0 for count in counts):
+        return 2
+    return int(0 in counts)
 
 
 @dataclass
@@ -105,6 +117,10 @@ class Fitting:
     def run(self) -> tuple[Tensor, Tensor] | None:
         """Returns the logits and the truth of the held-out patents, if there are any."""
         model, splits = self.model, self.corpus.splits
+        if splits and self.settings.preset == "tuned":
+            logger.info("Tuning the encoder against the labels' titles")
+            module, args = OnTitles(model, self.processor, self.corpus), tuning_arguments(self.args, self.settings)
+            fit(model, module, len(module.truth), args, self.folder / "titles", self.settings.patience)
         if splits and not self.settings.freeze_encoder:
             self._fine_tune()
         cache = self.cache()
@@ -161,12 +177,9 @@ class Fitting:
         )
 
     def _read_titles(self, cache: EmbeddingCache) -> None:
-        reader = THMMProcessor(self.processor.tokenizer, max_lengths=[min(_TITLE_TOKENS, self.processor.window)])
         passages, titles = self.corpus.passages, self.model.signals["titles"]
         logger.info(f"Reading {len(passages):,} titles")
-        windows = reader.windows([[passage.title] for passage in passages])
-        # A title without a single token is read as one of padding, so that every passage has a vector.
-        vectors = cache.of_windows([(fields[0] or [[0]])[0] for fields in windows])
+        vectors = cache.of_windows(self.processor.openings([passage.title for passage in passages], _TITLE_TOKENS))
         assert isinstance(titles, Titles)
         fit_titles(titles, passages, vectors)
         self.model.config.sizes |= titles.sizes()

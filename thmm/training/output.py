@@ -36,7 +36,7 @@ class OutputFolder:
 
     def check_resumable(self, run: dict[str, Any]) -> None:
         changed = self._changed(run)
-        if changed and any(self.checkpoints.glob("checkpoint-*")) and not self.overwrite:
+        if changed and any(self.checkpoints.rglob("checkpoint-*")) and not self.overwrite:
             raise InputError(
                 f"{self.path} holds an unfinished run that differs in: {', '.join(changed)}. "
                 "Repeat its command to resume it, or add --overwrite to discard it."
@@ -63,6 +63,8 @@ class OutputFolder:
         for file in sorted(staged.iterdir(), key=lambda file: file.name == "config.json"):
             shutil.copymode(self._marker, file)  # safetensors keeps its files from other users
             file.replace(self.path / file.name)
+        if (logs := self.checkpoints / "runs").is_dir():  # TensorBoard's
+            shutil.copytree(logs, self.path / "runs", dirs_exist_ok=True)
         shutil.rmtree(self.checkpoints)
 
     def _changed(self, run: dict[str, Any]) -> list[str]:

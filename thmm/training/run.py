@@ -50,7 +50,9 @@ def train(given: Mapping[str, Any]) -> dict[str, Any]:
     rows = len(corpus.splits.get("train", ()))
     if repo_id and "memory" in settings.signals:
         check_consent(min(rows, settings.memory_size), settings.publish_memory)
-    if settings.preset == "default" and "per_device_train_batch_size" not in given:
+    if settings.preset == "tuned" and not corpus.passages:
+        raise InputError("--preset tuned trains against the labels' titles. Add --titles.")
+    if settings.preset != "paper" and "per_device_train_batch_size" not in given:
         most = max(2, rows // (_STEPS_AN_EPOCH * args.world_size))
         args.per_device_train_batch_size = min(args.per_device_train_batch_size, most)
     encoder = load_encoder(settings.encoder)
@@ -101,7 +103,8 @@ def _first_stage(given: Mapping[str, Any], settings: Settings, output: OutputFol
         stage |= {"output_dir": str(folder), "overwrite": True, "push_to_hub": False}
         if settings.first_stage_epochs:
             stage["num_train_epochs"] = settings.first_stage_epochs
-        train({**given, **stage})
+        # --learning_rate is for the second stage's heads, and would wreck an encoder.
+        train({name: value for name, value in given.items() if name != "learning_rate"} | stage)
         done.touch()
     return load_encoder(str(folder))
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any
 
 import torch
 import yaml
-from transformers import HfArgumentParser, TrainingArguments
+from transformers import HfArgumentParser, TrainingArguments, get_scheduler
+from transformers.integrations import get_available_reporting_integrations
 
 from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import FIELDS
@@ -17,6 +19,8 @@ from ..decisions_thmm import THRESHOLD_HELP, parse_threshold
 from ..encoder_thmm import fastest_dtype
 from ..schemes.cpc import LEVELS
 from ..signals_thmm import SIGNALS
+
+logger = logging.getLogger(__name__)
 
 
 def _option(default: Any, summary: str, **more: Any) -> Any:
@@ -32,7 +36,7 @@ class Settings:
 
     dataset: str | None = _option(None, "a file, a folder of splits, a Hub id or uspto70k (default: a small example)")
     column: list[str] = _option([], "read KEY from the column HEADER", metavar="KEY=HEADER", action="extend")
-    preset: str = _option("default", "the settings to start from", choices=["default", "paper"])
+    preset: str = _option("default", "the settings to start from", choices=["default", "tuned", "paper"])
     config: str | None = _option(None, "a JSON or YAML file of options; flags win over it", metavar="FILE")
     overwrite: bool = _option(False, "replace a finished model, or an unfinished run with other settings")
     publish_memory: bool = _option(False, "consent to pushing the training patents' ids, titles, labels and vectors")
@@ -51,7 +55,7 @@ class Settings:
     freeze_encoder: bool = _option(True, "false: fine-tune the encoder with the heads")
     encoder_learning_rate: float | None = _option(3e-5, "the encoder's learning rate, when it is not frozen")
     first_stage: bool = _option(False, "first fine-tune the encoder on title+abstract, as the paper does")
-    first_stage_epochs: float | None = _option(None, "default: --num_train_epochs")
+    first_stage_epochs: float | None = _option(None, "default: --num_train_epochs; for the preset tuned, 1")
     cache_dir: str | None = _option(None, "where embeddings are kept (default: in the Hugging Face cache)")
 
     aggregation: str = _option("weighted", "how fields are joined", choices=["weighted", "sum", "concat"])
@@ -100,12 +104,18 @@ PRESETS: dict[str, dict[str, Any]] = {
         "per_device_train_batch_size": 64,
     },
 }
+PRESETS["tuned"] = PRESETS["default"] | {"encoder_learning_rate": 1e-4}
 # What a preset does otherwise when the encoder is trained too.
 _UNFROZEN: dict[str, dict[str, Any]] = {
     "default": {"num_train_epochs": 3, "per_device_train_batch_size": 16, "max_grad_norm": 1.0, "warmup_steps": 0.1},
     "paper": {"learning_rate": 1e-5, "first_stage": False},
 }
 _OWN = {option.name for option in fields(Settings)}
+_FIXED = {"dataloader_drop_last": False, "label_smoothing_factor": 0, "train_sampling_strategy": "random"}
+_VALIDATION_FIGURES = [
+    *(f"{mean}_{measure}" for mean in ("macro", "micro", "samples") for measure in ("f1", "precision", "recall")),
+    *("top1_accuracy", "loss"),
+]
 _MAX_LENGTHS = {"title": 64, "abstract": 256, "title+abstract": 256}
 
 
@@ -140,6 +150,7 @@ def _flags_in(path: Path, known: set[str]) -> list[str]:
         raise InputError(f'--config {path} must map options to values, as in {{"learning_rate": 0.001}}.')
     flags = []
     for name, value in options.items():
+        value = "no" if value is False and str(name).endswith("_strategy") else value  # YAML's reading of a bare no
         if name not in known:
             raise InputError(f"--config {path}: there is no option {name!r}. `thmm train --help` lists them.")
         if isinstance(value, dict):
@@ -154,8 +165,10 @@ def resolve(given: Mapping[str, Any]) -> tuple[Settings, TrainingArguments]:
     if not given.get("output_dir"):
         raise InputError("Say where the model goes: --output_dir OUT")
     preset = given.get("preset", "default")
-    unfrozen = {} if given.get("freeze_encoder", True) else _UNFROZEN[preset]
+    unfrozen = {} if given.get("freeze_encoder", True) else _UNFROZEN.get(preset, _UNFROZEN["default"])
     options = _TRAINER_DEFAULTS | PRESETS[preset] | unfrozen | dict(given)
+    if given.get("save_strategy") == "steps":  # the best weights can only be kept if they are evaluated when saved
+        options = options | {"eval_strategy": "steps", "eval_steps": given.get("save_steps", 500)} | dict(given)
     settings = Settings(**{name: value for name, value in options.items() if name in _OWN})
     check_settings(settings)
 
@@ -173,9 +186,36 @@ def resolve(given: Mapping[str, Any]) -> tuple[Settings, TrainingArguments]:
         args = TrainingArguments(**hardware | {name: value for name, value in options.items() if name not in _OWN})
     except ValueError as error:
         raise InputError(str(error)) from error
+    _check_arguments(args)
+    return settings, args
+
+
+def _check_arguments(args: TrainingArguments) -> None:
+    """Refuse now what `Trainer` would fail on after the embedding, or would quietly do otherwise."""
     if args.per_device_train_batch_size < 1 or args.num_train_epochs <= 0 or args.learning_rate < 0:
         raise InputError("The batch size and the number of epochs must be above 0, and the learning rate not below.")
-    return settings, args
+    for name, needed in _FIXED.items():
+        if getattr(args, name) != needed:
+            raise InputError(f"--{name} does not apply to this model. Leave it out.")
+    if str(args.metric_for_best_model).removeprefix("eval_") not in _VALIDATION_FIGURES:
+        raise InputError(f"--metric_for_best_model is one of {', '.join(_VALIDATION_FIGURES)}.")
+    checkpoint = str(args.resume_from_checkpoint)
+    if (
+        checkpoint.lower() not in ("none", "true")
+        and Path(str(args.output_dir)).resolve() not in Path(checkpoint).resolve().parents
+    ):
+        raise InputError(
+            "A run resumes from its own --output_dir when you repeat its command. Drop --resume_from_checkpoint."
+        )
+    try:
+        optimizer = torch.optim.SGD([torch.zeros(1)])
+        get_scheduler(args.lr_scheduler_type, optimizer, 0, 1, args.lr_scheduler_kwargs)  # type: ignore[arg-type]
+    except (ValueError, TypeError) as error:
+        raise InputError(f"--lr_scheduler_type: {error} See --lr_scheduler_kwargs.") from error
+    if args.report_to and (missing := set(args.report_to) - set(get_available_reporting_integrations())):
+        raise InputError(f"--report_to {min(missing)}: that is not installed. Check the name, or install it with pip.")
+    if not args.load_best_model_at_end:
+        logger.warning("Without evaluations and checkpoints there is no early stopping, and the last weights are kept.")
 
 
 def check_settings(settings: Settings) -> None:

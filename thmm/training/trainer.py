@@ -4,7 +4,7 @@ import copy
 import json
 import logging
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,8 @@ logger = logging.getLogger(__name__)
 logging.getLogger("transformers.trainer_utils").addFilter(lambda record: "mtime" not in record.getMessage())
 
 # Rows are numbered through the training split and on through the validation split.
-Collator = Callable[[Sequence[int]], dict[str, Tensor]]
+# A trained module has `truth` for all of them, and `collate`, which makes a batch of its inputs from row numbers.
+Trained = Any
 
 
 class OnEmbeddings(nn.Module):
@@ -77,7 +78,7 @@ class _Tokenise:
         return {"rows": torch.tensor(rows), **{name: inputs[name] for name in ("input_ids", "attention_mask")}}
 
 
-def _step(module: Any, fields: Tensor, present: Tensor, truth: Tensor) -> dict[str, Tensor]:
+def _step(module: Trained, fields: Tensor, present: Tensor, truth: Tensor) -> dict[str, Tensor]:
     with torch.autocast(fields.device.type, enabled=False):  # casting the heads' weights costs more than it saves
         logits = module.heads(module.mixer(fields, present))
     return {"loss": summed_loss(logits, truth), "logits": logits}
@@ -96,7 +97,7 @@ def bf16_products() -> Iterator[None]:
 
 class _Trainer(Trainer):
     def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
-        large = isinstance(self.model.heads, NodeHeads)  # type: ignore[union-attr]
+        large = isinstance(getattr(self.model, "heads", None), NodeHeads)
         with bf16_products() if large and self.args.bf16 and not self.args.torch_compile else nullcontext():
             return super().training_step(*args, **kwargs)
 
@@ -128,7 +129,7 @@ class _StopAt(TrainerCallback):
 
 def fit(
     model: THMMModel,
-    module: OnEmbeddings | OnText,
+    module: Trained,
     training_rows: int,
     args: TrainingArguments,
     folder: Path,
@@ -183,13 +184,14 @@ def _arguments(args: TrainingArguments, folder: Path, evaluate: bool) -> Trainin
     args._n_gpu = min(args.n_gpu, 1)  # several GPUs are for `accelerate launch`; DataParallel would be slower than one
     if not evaluate:
         args.eval_strategy, args.load_best_model_at_end, args.metric_for_best_model = "no", False, None
+        args.eval_on_start = False
     return args
 
 
 def _trainer(
-    module: OnEmbeddings | OnText, rows: int, args: TrainingArguments, callbacks: list[TrainerCallback], **more: Any
+    module: Trained, rows: int, args: TrainingArguments, callbacks: list[TrainerCallback], **more: Any
 ) -> Trainer:
-    if isinstance(module, OnText) and args.activation_checkpointing:
+    if hasattr(module, "encoder") and args.activation_checkpointing:
         module.encoder.activation_checkpointing_enable()
     args.activation_checkpointing = args.gradient_checkpointing = False
     trainer = _Trainer(module, args, module.collate, range(rows), **more)
