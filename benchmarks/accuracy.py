@@ -11,6 +11,10 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import torch
+
+from thmm.evaluation import read_split, score_logits
+from thmm.loading import load_classifier
 from thmm.training.run import train
 
 SEEDS = (1, 2, 3)
@@ -22,6 +26,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no lexical": {"signals": ["titles", "memory"]},
     "heads alone": {"signals": []},
     "cut at 0.5": {"threshold": "0.5"},
+    "tuned": {"preset": "tuned"},
     "fields summed": {"aggregation": "sum"},
     "no field dropout": {"field_dropout": 0.0},
     "two windows": {"max_lengths": [f"{field}=512" for field in LONG_FIELDS], "token_budget": 2304},
@@ -45,6 +50,14 @@ def without_test(corpus: Path, folder: Path) -> Path:
     return folder
 
 
+def on_bare_abstracts(folder: Path, data: Path) -> dict[str, Any]:
+    classifier = load_classifier(str(folder))
+    split = read_split(config := classifier.model.config, str(data), "validation")
+    split = split.subset([row for row, text in enumerate(split.data["abstract"]) if text])
+    logits = torch.cat([batch["logits"] for batch in classifier.scores(split.data["abstract"])])
+    return {"split": "validation"} | score_logits(config, logits, split.truth(config.taxonomy))
+
+
 def show(name: str, runs: list[dict[str, Any]]) -> None:
     figures = "  ".join(f"{key} {100 * mean(run[key] for run in runs):.1f}" for key in FIGURES)
     print(f"{name:18} {runs[0]['split']}, {runs[0]['rows']} patents:  {figures}", flush=True)
@@ -63,6 +76,8 @@ def main() -> None:
             data = without_test(args.corpus, args.output_dir / "data")
             folder = args.output_dir / row.replace(" ", "-")
             show(row, [results_of(folder, dataset=str(data), titles=args.titles, **ABLATIONS[row])])
+            if row in ("default", "no field dropout"):
+                show("  bare abstracts", [on_bare_abstracts(folder, data)])
             continue
         options = {"dataset": str(args.corpus), "titles": args.titles}
         runs = [results_of(args.output_dir / f"seed-{seed}", seed=seed, **options) for seed in SEEDS]

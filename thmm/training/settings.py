@@ -42,7 +42,7 @@ class Settings:
     publish_memory: bool = _option(False, "consent to pushing the training patents' ids, titles, labels and vectors")
 
     level: str = _option("subclass", "how deep to go in CPC or IPC", choices=LEVELS)
-    titles: str | None = _option(None, "the CPC Title List: a zip, or a version to download", metavar="ZIP|VERSION")
+    titles: str | None = _option(None, "the CPC Title List: a zip, a version to fetch, or none", metavar="ZIP|VERSION")
     whole_scheme: bool = _option(False, "also cover the places in --titles that no training patent has")
     taxonomy: str | None = _option(None, "your own tree: a table of code, parent, title, description", metavar="FILE")
 
