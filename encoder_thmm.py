@@ -24,7 +24,8 @@ def encoder_class(config: PreTrainedConfig) -> tuple[Any, dict[str, bool]]:
     """The auto class and the arguments that build this encoder without parts that would go unused."""
     if config.model_type in ("t5", "mt5", "umt5"):
         return AutoModelForTextEncoding, {}
-    accepted = inspect.signature(AutoModel._model_mapping[type(config)]).parameters
+    model: Any = AutoModel._model_mapping[type(config)]
+    accepted = inspect.signature(model).parameters if callable(model) else ()  # Funnel has a tuple of classes
     return AutoModel, {"add_pooling_layer": False} if "add_pooling_layer" in accepted else {}
 
 

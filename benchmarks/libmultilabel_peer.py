@@ -1,6 +1,8 @@
 """An outside peer: LibMultiLabel's linear model with thresholding, on thmm's reader, label set and metric.
 
     python benchmarks/libmultilabel_peer.py CORPUS
+
+CORPUS is a folder of train, validation and test files.
 """
 
 import argparse

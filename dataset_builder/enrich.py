@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import IO
 
 from . import limits
 from .decoding import lines, open_text
@@ -20,7 +21,7 @@ from .errors import InputError
 from .labels import full_symbols, subclasses
 from .patent_lists import read_patent_list
 from .records import Record
-from .sources import Source, Unreadable, check_exists, open_sources
+from .sources import Unreadable, check_exists, open_sources
 
 logger = logging.getLogger(__name__)
 
@@ -85,11 +86,11 @@ def _load_tables(database: sqlite3.Connection, tables: Sequence[str | Path]) -> 
     for source in (source for path in tables for source in open_sources(path)):
         if isinstance(source, Unreadable):
             raise source.error
-        first_line = source.head.decode("utf-8-sig", "replace").partition("\n")[0]
-        header = [name.strip().strip('"') for name in first_line.split("\t")]
+        head, text = open_text(source)
+        header = [name.strip().strip('"').strip().lower() for name in re.split("[\r\n]", head)[0].split("\t")]
         if "patent_id" in header and not _COLUMNS.keys().isdisjoint(header):
             logger.info("Reading %s", source.name)
-            database.executemany(_KEEP_IF_WANTED, _parts(source, header))
+            database.executemany(_KEEP_IF_WANTED, _parts(source.name, text, header))
             keys.update(_COLUMNS[name][0] for name in header if name in _COLUMNS)
         else:
             logger.info("Skipped %s: it has none of the columns that are joined.", source.name)
@@ -102,7 +103,7 @@ def _load_tables(database: sqlite3.Connection, tables: Sequence[str | Path]) -> 
         logger.warning("No table has the column %s, so that is not filled in.", " or ".join(absent))
 
 
-def _parts(source: Source, header: list[str]) -> Iterator[tuple[str, str, str, str]]:
+def _parts(table: str, text: IO[str], header: list[str]) -> Iterator[tuple[str, str, str, str]]:
     """The (number, key, sequence, value) of each cell that is joined."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_BYTES))
     id_at = header.index("patent_id")
@@ -111,17 +112,19 @@ def _parts(source: Source, header: list[str]) -> Iterator[tuple[str, str, str, s
         for name, (key, order) in _COLUMNS.items()
         if name in header
     ]
-    rows = csv.reader(lines(open_text(source)[1], source.name), delimiter="\t", strict=True)
+    rows = csv.reader(lines(text, table), delimiter="\t", strict=True)
     try:
         next(rows)
-        for row in filter(None, rows):
+        for row in rows:
+            if not any(map(str.strip, row)):
+                continue
             if len(row) != len(header):
                 raise csv.Error(f"{len(row)} cells under a header of {len(header)}")
             number = patentsview_id(row[id_at])
             for key, value_at, order_at in taken:
                 yield number, key, "0" if order_at is None else row[order_at], row[value_at].strip()
     except csv.Error as error:
-        raise InputError(f"{source.name}, line {rows.line_num} is damaged ({error}). Download it again.") from error
+        raise InputError(f"{table}, line {rows.line_num} is damaged ({error}). Download it again.") from error
 
 
 def _joined(database: sqlite3.Connection) -> Iterator[tuple[Record, bool]]:

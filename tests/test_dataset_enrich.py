@@ -87,6 +87,13 @@ def test_a_table_of_patents_keeps_its_own_labels_and_text(enrich):
     assert (found["title"], found["labels"], absent["title"]) == ('A "soft" hinge', ["Doors"], "Own title")
 
 
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r"), ("utf-16", "\r\n")])
+def test_a_table_saved_from_a_spreadsheet_is_joined(enrich, tmp_path, encoding, newline):
+    lines = ["Patent_ID \t PATENT_TITLE", "  ", "7654321\tTürband", "\t", ""]
+    (tmp_path / "saved.tsv").write_bytes(newline.join(lines).encode(encoding))
+    assert [record["title"] for record in enrich("7654321\n", "saved.tsv")] == ["Türband"]
+
+
 @pytest.mark.parametrize(
     ("patents", "tables", "cause"),
     [
