@@ -97,6 +97,7 @@ def stopped_early(tiny_encoder, tmp_path_factory):
 def test_training_stops_early_and_saves_the_best_weights(stopped_early):
     folder, _, history = stopped_early
     assert history.index(max(history)) == len(history) - 3 < 27
+    assert history[:3] == [0, 0, 0] and max(history) > 0  # epochs before the first right label cost no patience
     classifier = load_classifier(str(folder))
     split = read_split(config := classifier.model.config, str(EXAMPLE), "validation")
     assert score_logits(config, predict(classifier, split)[0], split.truth(config.taxonomy))["macro_f1"] == max(history)

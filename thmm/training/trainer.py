@@ -119,6 +119,14 @@ class _Progress(ProgressCallback):
             logger.info(f"Epoch {state.epoch:.3g}: loss {logs['eval_loss']:.3f}, {figures} on validation, heads alone")
 
 
+class _Patience(EarlyStoppingCallback):
+    """Waits for a first right label. Outputs start at the labels' rates, and can take many epochs to reach 0.5."""
+
+    def check_metric_value(self, args: Any, state: Any, control: Any, metric_value: float) -> None:
+        if state.best_metric:
+            super().check_metric_value(args, state, control, metric_value)
+
+
 class _StopAt(TrainerCallback):
     def __init__(self, epoch: float) -> None:
         self.epoch = epoch
@@ -141,7 +149,7 @@ def fit(
     args = _arguments(args, folder, evaluate=bool(validation))
     callbacks: list[TrainerCallback] = [] if args.disable_tqdm else [_Progress()]
     if args.load_best_model_at_end:
-        callbacks.append(EarlyStoppingCallback(patience))
+        callbacks.append(_Patience(patience))
 
     def compute_metrics(prediction: EvalPrediction) -> dict[str, float]:
         if prediction.label_ids.tolist() != list(validation):  # type: ignore[union-attr]
