@@ -14,7 +14,7 @@ from .card import MARK, Statistics, write_card
 from .download import md5_of
 from .errors import InputError
 from .split_files import SPLITS
-from .splits import Split, find_splits, has_uspto70k_layout, local_path
+from .splits import Split, find_splits, has_uspto70k_layout, is_part_of, local_path
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +24,8 @@ _FILES = {split: f"data/{split}.parquet" for split in SPLITS}
 def build(source: str | Path, output: str | Path, columns: Mapping[str, str] | None = None) -> dict[str, int]:
     """Stream each split of `source` into the folder `output`, and return the sizes."""
     _check_output(Path(output))
+    if is_part_of(source, Path(output)):
+        raise InputError(f"{output} lies in {source}, and would be read as its data. Give an --output outside it.")
     path = local_path(source)
     origin, is_uspto70k = _origin(source, path)
     splits = find_splits(path or source, columns)

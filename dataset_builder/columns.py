@@ -32,6 +32,7 @@ _HEADERS = {
     f" > {_SCHEMES} > codes, code",
     "codes": f"codes > {_SCHEMES}",
 }
+LEVEL_HEADERS = ("category", "subcategory", "subsubcategory", *(f"level{number}" for number in range(10)))
 _SIGNS_OF_AN_EXPORT = {"lensid", "displaykey", "cpcclassifications", "earliestpriority", "familynumber"}
 _QUALIFIED = re.compile(r"(.+?)\s*[(\[](.*)[)\]]|(.+?)[\s_-]+(en|english|original)", re.IGNORECASE)
 
@@ -50,6 +51,7 @@ _RANKS = {
 class Layout:
     headers: dict[str, str]  # for each key that has a column
     cut_labels: bool  # the labels are a search export's own symbols, to be cut to subclasses
+    lower_levels: tuple[str, ...] = ()  # columns that continue the labels' paths, as Subcategory does Category
 
 
 def unique_headers(cells: Iterable[str]) -> list[str]:
@@ -108,7 +110,18 @@ def _match_layout(headers: tuple[str, ...], columns: tuple[tuple[str, str], ...]
     chosen = {key: found[0] for key, found in candidates.items() if found}
     names = set(map(normalise, headers))
     is_export = bool(names & _SIGNS_OF_AN_EXPORT) or {"publicationnumber", "cpc", "no"} <= names
-    return Layout(chosen, cut_labels=is_export and "codes" in _ranks(chosen.get("labels", "")))
+    levels = level_columns(headers)
+    is_path = "labels" not in dict(columns) and levels[:1] == candidates["labels"]
+    return Layout(
+        chosen, is_export and "codes" in _ranks(chosen.get("labels", "")), tuple(levels[1:] if is_path else ())
+    )
+
+
+def level_columns(headers: Iterable[str]) -> list[str]:
+    """The columns that each hold a step of a path, from the top down. One alone makes no path."""
+    by_name = {normalise(header): header for header in headers}
+    levels = [by_name[name] for name in LEVEL_HEADERS if name in by_name]
+    return levels if len(levels) > 1 else []
 
 
 def id_headers() -> list[str]:
@@ -121,6 +134,8 @@ def _candidates(headers: Sequence[str], columns: Mapping[str, str]) -> dict[str,
     for key in KEYS:
         taken = () if key == "codes" else given.values()
         ranks = {header: _ranks(header)[key] for header in headers if key in _ranks(header) and header not in taken}
+        if key == "labels" and (levels := level_columns(header for header in headers if header not in taken)):
+            ranks[levels[0]] = (_RANKS["labels"]["category"], -1)
         best = min(ranks.values(), default=None)
         candidates[key] = [given[key]] if key in given else [header for header in ranks if ranks[header] == best]
     return candidates

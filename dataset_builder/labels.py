@@ -14,6 +14,7 @@ _REMARK = r"(?: *\((?:[A-Z]{2}(?:, ?[A-Z]{2})*|[\d.]+)\))?"  # Espacenet's (EP,U
 _SYMBOL_IN_LIST = re.compile(rf"({_SYMBOL}){_REMARK}[\s,;|/+]*", re.IGNORECASE)
 _GROUP = re.compile(r"([A-HY]\d\d[A-Z])0*(\d+/\d+)")
 _SUBCLASS = re.compile(r"[A-HY]\d\d[A-Z](?=\d|$)")
+NO_CATEGORY = {"none", "n/a", "-", "no category"}
 _SEPARATOR = re.compile(r"[;|\r\n\t]")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
@@ -49,6 +50,16 @@ class LabelSplitter:
     def _is_joined(self, item: str) -> bool:
         parts = _parts(item)
         return self._commas_join or all(self._stands_alone(part) or ">" in part for part in parts)
+
+
+def continued(paths: list[str], steps: list[str]) -> list[str] | None:
+    """The paths with the next level's steps: all under a single path, or one under each. None if neither fits."""
+    if not paths or not steps:
+        return paths or steps
+    if len(paths) not in (1, len(steps)):
+        return None
+    pairs = zip(paths * (len(steps) // len(paths)), steps, strict=True)
+    return [path if step.casefold() in NO_CATEGORY else f"{path} > {step}" for path, step in pairs]
 
 
 def full_symbols(labels: Iterable[str]) -> list[str]:

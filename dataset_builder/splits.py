@@ -81,6 +81,15 @@ def local_path(source: str | Path) -> Path | None:
     )
 
 
+def is_part_of(source: str | Path, path: Path) -> bool:
+    """Whether `path` lies in the folder `source`, and no files named as splits keep it from being read."""
+    folder, path = Path(source).expanduser().resolve(), path.expanduser().resolve()
+    if not folder.is_dir() or not path.is_relative_to(folder):
+        return False
+    named = [folder / name for names in assign_splits(list_content(folder), str(source)).values() for name in names]
+    return not named or any(file.is_relative_to(path) for file in named)
+
+
 def checked(rows: Iterable[Row], name: str) -> Iterator[Row]:
     """Training must not lose a row unnoticed, so here a bad record stops the reading."""
     row = None

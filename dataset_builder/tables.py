@@ -8,7 +8,7 @@ from itertools import chain
 from .columns import Layout, choose_layout, match_layout
 from .grids import Entry
 from .hupd import hupd_record, is_hupd
-from .labels import LabelSplitter, full_symbols, split_cell, subclasses
+from .labels import LabelSplitter, continued, full_symbols, split_cell, subclasses
 from .records import FIELDS, Record, Row, as_text, make_record
 
 logger = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ def table_rows(
     found = headers or list(dict.fromkeys(key for entry in sample for key in entry.cells))
     layout = choose_layout(found, columns, name, labelled) if found else Layout({}, False)
     split_labels = LabelSplitter(entry.cells.get(layout.headers.get("labels", "")) for entry in sample)
-    if labelled and split_labels.names_with_commas:
+    if labelled and split_labels.names_with_commas and not layout.cut_labels:
         example = split_labels.names_with_commas[0]
         logger.warning("%s: %r is read as one label. To give several, join them with a semicolon.", name, example)
     if labelled and "thmm_labels" in found and layout.headers["labels"] != "thmm_labels":
@@ -40,10 +40,13 @@ def table_rows(
     if headers and any(key != header for key, header in layout.headers.items()):
         logger.info("%s: %s", name, ", ".join(f"{key} from {header!r}" for key, header in layout.headers.items()))
     for place, cells, error in chain(sample, entries):
-        if not columns and is_hupd(cells):
-            record = hupd_record(cells)
-        else:
-            record = record_of(cells, layout if headers else match_layout(list(cells), columns), split_labels)
+        own = layout if headers else match_layout(list(cells), columns)
+        record = hupd_record(cells) if not columns and is_hupd(cells) else record_of(cells, own, split_labels)
+        for header in own.lower_levels:
+            if (paths := continued(record["labels"], split_cell(cells.get(header)))) is not None:
+                record["labels"] = paths
+            elif labelled and not error:
+                error = f"it is unclear which label each {header} lies under. Empty it, and write labels as in A > B."
         if labelled and not error and (broken := next(filter(_BROKEN_LIST.match, record["labels"]), None)):
             error = f"the labels {broken[:60]!r} are a list without its end. Write them as ['A01B', 'G06F']."
         yield Row(record, place, cells, error and f"{place}: {error}")

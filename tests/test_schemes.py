@@ -1,6 +1,7 @@
 import pytest
 
 from thmm.dataset_builder.errors import InputError
+from thmm.dataset_builder.labels import split_cell
 from thmm.schemes import cpc, custom
 
 
@@ -100,3 +101,30 @@ def test_names_that_the_reader_split_are_joined_again(tmp_path):
         "Cells; packs",
         "Locks, keys",
     ]
+
+
+def test_a_name_may_hold_any_mark_that_joins_labels(tmp_path):
+    names = ["AC|DC", "Cells;packs", "In | out"]
+    categories = table(tmp_path, "title,description\n" + "".join(f'"{name}",x\n' for name in names))
+    assert categories.labels_of(split_cell("; ".join(names)), "") == names
+
+
+def test_an_outline_repeats_the_levels_above(tmp_path):
+    categories = table(tmp_path, "Level 1,Level 2,Level 3\nCell,,\n,Anode,Silicon\n,,Graphite\nPack,Case,\n,Fan,\n")
+    assert tree(categories).keys() == {
+        *("Cell", "Cell > Anode", "Cell > Anode > Silicon", "Cell > Anode > Graphite"),
+        *("Pack", "Pack > Case", "Pack > Fan"),
+    }
+
+
+def test_codes_beside_levels_name_the_categories(tmp_path, caplog):
+    categories = table(tmp_path, "Code,Level 1,Level 2\nC,Cell,\nC1,Cell,Anode\nP1,Pack,Fan\n")
+    assert tree(categories) == {"C": None, "C1": "C", "P1": "Pack", "Pack": None}
+    assert categories.labels_of(["cell > anode", "p1"], "") == ["C", "C1", "Pack", "P1"]
+    assert not caplog.text
+
+
+def test_a_rare_label_that_resembles_a_common_one_is_pointed_out(caplog):
+    custom.from_paths(["Cell > Anode", "Type 1"] * 6 + ["Cell > Anoed", "Cell > Cathode", "Pack > Anodes", "Type 2"])
+    (message,) = caplog.messages
+    assert message.startswith("'Cell > Anoed'") and "'Cell > Anode' was meant" in message

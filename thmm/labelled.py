@@ -1,5 +1,6 @@
 """Patents with their labels resolved: what training, the baselines and evaluation all start from."""
 
+import hashlib
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -74,6 +75,12 @@ class Labelled:
 
     def batches(self, size: int = 256) -> Iterator[list[Record]]:
         return (self.records(range(start, min(start + size, len(self)))) for start in range(0, len(self), size))
+
+    def originals(self) -> list[int]:
+        """For each record, the first one with the same text. Copies must not test a model that was trained on one."""
+        first: dict[bytes, int] = {}
+        texts = ("\0".join(record[name] for name in FIELDS) for batch in self.batches() for record in batch)
+        return [first.setdefault(hashlib.sha256(text.encode()).digest(), row) for row, text in enumerate(texts)]
 
     def share_with(self, field: str) -> float:
         """The share of the records that have text in a field, or in one of several joined with `+`."""

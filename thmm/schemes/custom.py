@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from ..dataset_builder.columns import normalise
+from ..dataset_builder.columns import LEVEL_HEADERS, level_columns, normalise
 from ..dataset_builder.errors import InputError
+from ..dataset_builder.labels import NO_CATEGORY
 from ..dataset_builder.reading import read_table
 
 logger = logging.getLogger(__name__)
@@ -19,15 +20,15 @@ SEPARATOR = " > "
 MAX_DEPTH = 64
 
 _STEP = re.compile(r"\s*(?:->|>+|›|»|→)\s*")
-_NO_CATEGORY = {"none", "n/a", "-", "no category"}
 _HEADERS = {
     "code": ("code", "id", "key", "path", "categoryid", "categorycode"),
     "parent": ("parent", "parentcode", "parentid", "parentcategory", "parentname"),
     "title": ("title", "name", "category", "categoryname", "label"),
     "description": ("description", "descriptions", "definition", "scope"),
 }
-_LEVEL_HEADERS = ("category", "subcategory", "subsubcategory", *(f"level{number}" for number in range(10)))
-_LONGEST_NAME = 6  # in parts between commas or semicolons
+_MARKS = (", ", "; ", " | ", ",", ";", "|")  # at which the reader splits a cell
+_LONGEST_NAME = 6  # in parts between them
+_RARE = 2  # uses of a label that may be a misspelling
 
 
 @dataclass
@@ -64,12 +65,10 @@ class Categories:
         return list(dict.fromkeys(category.label for label in found for category in self.path(label)))
 
     def _rejoined(self, parts: list[str]) -> list[str]:
-        """Undo the reader's splitting of a name that has a comma or a semicolon in it."""
+        """Undo the reader's splitting of a name that has a comma, a semicolon or a bar in it."""
         names = []
         while parts:
-            joins = (
-                (n, mark.join(parts[:n])) for n in range(min(len(parts), _LONGEST_NAME), 1, -1) for mark in (", ", "; ")
-            )
+            joins = ((n, mark.join(parts[:n])) for n in range(min(len(parts), _LONGEST_NAME), 1, -1) for mark in _MARKS)
             used, name = next(((n, text) for n, text in joins if self._matches(text)), (1, parts[0]))
             names.append(name)
             parts = parts[used:]
@@ -83,7 +82,7 @@ class Categories:
         if len(matches) > 1:
             choices = " or ".join(map(repr, sorted(matches)))
             raise InputError(f"{place}: the label {text!r} fits several categories. Write {choices}.")
-        if matches or text.casefold() in _NO_CATEGORY:
+        if matches or text.casefold() in NO_CATEGORY:
             return list(matches)
         if len(parts := text.split(",")) > 1 and all(map(self._matches, parts)):
             return [label for part in parts for label in self._find(part, place)]
@@ -100,7 +99,7 @@ def from_paths(labels: Iterable[str]) -> Categories:
         steps, key = _steps(label), _key(label)
         if len(steps) > MAX_DEPTH:
             raise InputError(f"The label {label[:60]!r} is over {MAX_DEPTH} levels deep. Shorten it.")
-        if label.casefold() not in _NO_CATEGORY:
+        if label.casefold() not in NO_CATEGORY:
             for depth, step in enumerate(steps, start=1):
                 spellings.setdefault(key[:depth], Counter())[step] += count
     categories: dict[tuple[str, ...], Category] = {}
@@ -108,7 +107,21 @@ def from_paths(labels: Iterable[str]) -> Categories:
         title, parent = spellings[key].most_common(1)[0][0], categories.get(key[:-1])
         label = parent.label + SEPARATOR + title if parent else title
         categories[key] = Category(label, parent.label if parent else None, title)
+    _warn_of_misspellings({categories[key].label: uses.total() for key, uses in spellings.items()})
     return Categories(categories.values())
+
+
+def _warn_of_misspellings(uses: dict[str, int]) -> None:
+    """Without a table of categories, a slip of the keyboard makes a new one."""
+    common = {label for label, count in uses.items() if count > 2 * _RARE}
+    for label in [label for label, count in uses.items() if count <= _RARE][:100]:
+        above, mark, name = label.rpartition(SEPARATOR)
+        siblings = [step for parent, _, step in (other.rpartition(SEPARATOR) for other in common) if parent == above]
+        close = difflib.get_close_matches(name, siblings, n=1, cutoff=0.8)
+        if close and re.findall(r"\d+", name) == re.findall(r"\d+", close[0]):
+            logger.warning(
+                f"{label!r} becomes a category of its own. If {above + mark + close[0]!r} was meant, correct it."
+            )
 
 
 @dataclass(eq=False)
@@ -118,6 +131,7 @@ class _Entry:
     parent: str
     title: str
     description: str
+    label: str = ""  # a code that stands beside a path
 
 
 def from_table(path: str | Path) -> Categories:
@@ -127,13 +141,16 @@ def from_table(path: str | Path) -> Categories:
     lines = {entry: _line(entry, parents) for entry in entries}
     uses = Counter(_key(entry.code) for entry in entries)
     labels = {
-        entry: entry.code if uses[_key(entry.code)] == 1 else SEPARATOR.join(_steps(e.code)[-1] for e in line)
+        entry: entry.label
+        or (entry.code if uses[_key(entry.code)] == 1 else SEPARATOR.join(_steps(e.code)[-1] for e in line))
         for entry, line in lines.items()
     }
     seen: dict[tuple[str, ...], _Entry] = {}
     for entry, label in labels.items():
         if (first := seen.setdefault(_key(label), entry)) is not entry:
-            raise InputError(f"{entry.place}: {entry.code!r} is already defined at {first.place}. Keep one of them.")
+            raise InputError(
+                f"{entry.place}: {entry.label or entry.code!r} is already defined at {first.place}. Keep one of them."
+            )
     return Categories(
         Category(labels[entry], labels[parents[entry]] if entry in parents else None, entry.title, entry.description)
         for entry in entries
@@ -142,13 +159,16 @@ def from_table(path: str | Path) -> Categories:
 
 def _entries(path: str | Path) -> list[_Entry]:
     entries: list[_Entry] = []
-    for place, cells in read_table(path, [*_LEVEL_HEADERS, *chain(*_HEADERS.values())]):
+    steps: list[str] = []
+    for place, cells in read_table(path, [*LEVEL_HEADERS, *chain(*_HEADERS.values())]):
         row = {normalise(header): cell.strip() for header, cell in cells.items()}
         chosen = [next((name for name in names if name in row), "") for names in _HEADERS.values()]
         code, parent, title, description = (row[name] if name else "" for name in chosen)
-        if len(levels := [name for name in _LEVEL_HEADERS if name in row]) > 1:  # a column for each step of the path
-            code, parent, title = SEPARATOR.join(filter(None, map(row.get, levels))), "", ""
-            chosen = [*levels, chosen[-1]]
+        label = ""
+        if levels := level_columns(row):
+            steps = _filled_down([row[name] for name in levels], steps)
+            label, code, parent, title = code, SEPARATOR.join(filter(None, steps)), "", ""
+            chosen = [*levels, chosen[0], chosen[-1]]
         if not entries:
             _check_headers(path, [header for header in cells if normalise(header) not in chosen], chosen)
         if not _steps(code or title):
@@ -156,10 +176,16 @@ def _entries(path: str | Path) -> list[_Entry]:
                 f"{place}: a category needs a code or a title. The columns are code, parent, title and description; "
                 f"this table has {', '.join(cells)}."
             )
-        entries.append(_Entry(place, code or title, parent, title or _steps(code)[-1], description))
+        entries.append(_Entry(place, code or title, parent, title or _steps(code)[-1], description, label))
     if not entries:
         raise InputError(f"{path} holds no categories. Give it rows of code, parent, title and description.")
     return entries
+
+
+def _filled_down(steps: list[str], above: list[str]) -> list[str]:
+    """In an outline, the upper levels are written only where they change."""
+    first = next((level for level, step in enumerate(steps) if step), 0)
+    return above[:first] + steps[first:]
 
 
 def _check_headers(path: str | Path, ignored: list[str], chosen: list[str]) -> None:
@@ -201,7 +227,7 @@ def _parents(entries: Sequence[_Entry]) -> dict[_Entry, _Entry]:
             )
         if found:
             parents[entry] = found[0]
-        elif key and entry.parent.casefold() not in _NO_CATEGORY:
+        elif key and entry.parent.casefold() not in NO_CATEGORY:
             raise InputError(
                 f"{entry.place}: the parent {entry.parent!r} of {entry.code!r} is not in the taxonomy. "
                 "Add a row for it, or leave the parent empty for a top category."

@@ -12,7 +12,7 @@ from datasets import Dataset
 from ..dataset_builder.columns import parse_columns
 from ..dataset_builder.errors import InputError
 from ..dataset_builder.records import FIELDS
-from ..dataset_builder.splits import is_uspto70k, load_splits
+from ..dataset_builder.splits import is_part_of, is_uspto70k, load_splits
 from ..labelled import Labelled
 from ..schemes import cpc, custom
 from ..taxonomy_thmm import Taxonomy
@@ -59,10 +59,19 @@ class Corpus:
 def load_corpus(settings: Settings, seed: int, can_cross_validate: bool = False) -> Corpus:
     categories = custom.from_table(settings.taxonomy) if settings.taxonomy else None
     source = settings.dataset or (None if categories else EXAMPLE)
+    if source and settings.taxonomy and is_part_of(source, Path(settings.taxonomy)):
+        raise InputError(
+            f"{settings.taxonomy} lies in {source}, where its rows would be read as patents. "
+            "Move it out, or give the file of patents as --dataset."
+        )
     data = load_splits(source, parse_columns(settings.column)) if source else {}
     if source and "train" not in data:
         raise InputError(f"{source} has no train split, only {', '.join(data)}. Add one, or give a single file.")
-    name = EXAMPLE_NOTE if source == EXAMPLE else public_name(str(source or settings.taxonomy))
+    name = (
+        EXAMPLE_NOTE
+        if source and Path(source).resolve() == EXAMPLE.resolve()
+        else public_name(str(source or settings.taxonomy))
+    )
 
     written = [label for split in data.values() for labels in split["labels"] for label in labels]
     if categories is None and not cpc.look_like_symbols(written):
@@ -71,6 +80,8 @@ def load_corpus(settings: Settings, seed: int, can_cross_validate: bool = False)
     if categories is None:
         corpus = _cpc_corpus(name, data, settings, seed, can_cross_validate)
     else:
+        if settings.titles not in (None, "none") or settings.level != Settings.level or settings.whole_scheme:
+            logger.warning("--titles, --level and --whole_scheme are for CPC and IPC, and have no effect here.")
         corpus = _custom_corpus(name, data, categories, seed, can_cross_validate)
     if not 0 < len(corpus.taxonomy) <= MAX_LABELS:
         raise InputError(
@@ -90,19 +101,25 @@ def _split(splits: dict[str, Labelled], seed: int, can_cross_validate: bool) -> 
     """Take from train, with the seed, a tenth for each split that is needed and missing."""
     if not splits:
         return splits
-    size = len(splits["train"])
+    originals = splits["train"].originals()
+    distinct = list(dict.fromkeys(originals))
+    size = len(distinct)
     if size < 2:
         raise InputError("There is only one patent to train on. Add more, or give --taxonomy without --dataset.")
+    if size < len(originals):
+        logger.info(f"{len(originals) - size:,} training patents repeat another's text, and stay with it in any split.")
     missing = ["test"] if splits.keys() == {"train"} and size >= ROWS_FOR_A_TEST_SPLIT else []
-    if "validation" not in splits and (size >= FEW_ROWS or not can_cross_validate):
+    if "validation" not in splits and (len(originals) >= FEW_ROWS or not can_cross_validate):
         missing.append("validation")
     if not missing:
         return splits
-    order, tenth = random.Random(seed).sample(range(size), size), max(1, size // 10)
-    held = {name: order[i * tenth : (i + 1) * tenth] for i, name in enumerate(missing)}
+    order, tenth = random.Random(seed).sample(distinct, size), max(1, size // 10)
+    held = {row: name for i, name in enumerate(missing) for row in order[i * tenth : (i + 1) * tenth]}
     logger.info(f"Held out {tenth:,} patents each for: {', '.join(missing)} (seed {seed}).")
-    parts = {"train": order[len(missing) * tenth :], **held}
-    return splits | {name: splits["train"].subset(sorted(rows)) for name, rows in parts.items()}
+    parts: dict[str, list[int]] = {name: [] for name in ("train", *missing)}
+    for row, original in enumerate(originals):
+        parts[held.get(original, "train")].append(row)
+    return splits | {name: splits["train"].subset(rows) for name, rows in parts.items()}
 
 
 def _cpc_corpus(name: str, data: dict[str, Dataset], settings: Settings, seed: int, can_cross_validate: bool) -> Corpus:
@@ -115,6 +132,11 @@ def _cpc_corpus(name: str, data: dict[str, Dataset], settings: Settings, seed: i
     labels = {label for labels in splits["train"].labels for label in labels}
     if settings.level == "main_group" and not any("/" in label for label in labels):
         raise InputError(f"--level main_group needs full symbols such as H04L 9/32, and {name} has none.")
+    if depth > 2 and all(len(cpc.path_of(label)) <= 2 for label in labels):
+        logger.warning(
+            f"Labels such as {max(labels)} are read as CPC sections and classes. If they are your own codes, "
+            "give --taxonomy."
+        )
 
     version, titles = _cpc_titles(settings)
     if settings.whole_scheme:
@@ -173,6 +195,11 @@ def _custom_corpus(
     }
     if read and not any(read["train"].labels):
         raise InputError(f"No training patent in {name} has a label. --column labels=HEADER names the label column.")
+    if read and (blank := sum(not labels for labels in read["train"].data["labels"])):
+        logger.warning(
+            f"{blank:,} of {len(read['train']):,} training patents have an empty label cell, and are learnt as being "
+            "in no category. If they are only not labelled yet, remove those rows: they teach the model to miss labels."
+        )
     if can_cross_validate and read.keys() == {"train"} and not _can_be_learned_from(read["train"]):
         logger.warning(
             f"{name} has too few examples to learn from, so the model uses the categories' names and descriptions "

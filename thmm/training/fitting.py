@@ -187,9 +187,8 @@ class Fitting:
     def _train_heads(self, train: Examples, validation: list[Examples]) -> list[tuple[THMMModel, Examples]]:
         """Train the heads. With few rows, also train a model without each fold, and return those with their folds."""
         model, args, parts = self.model, self.args, [train, *validation]
-        folds = (
-            _folds(train.truth, args.seed) if can_cross_validate(self.settings) and len(train.truth) < FEW_ROWS else []
-        )
+        is_folded = can_cross_validate(self.settings) and len(train.truth) < FEW_ROWS
+        folds = _folds(train.truth, torch.tensor(train.split.originals()), args.seed) if is_folded else []
         twins = [self._twin() for _ in folds]
         self._start(model, train.features, train.truth)
         module = OnEmbeddings(model, [part.features for part in parts], torch.cat([part.truth for part in parts]))
@@ -236,9 +235,13 @@ class Fitting:
         return calibrate(self.model, whole, thinned, self.args.seed), torch.cat([part.truth for part in whole]).cpu()
 
 
-def _folds(truth: Tensor, seed: int) -> list[Tensor]:
-    """Rows dealt out in the order of their rarest labels, so that every fold has its share of each."""
+def _folds(truth: Tensor, originals: Tensor, seed: int) -> list[Tensor]:
+    """Rows dealt out in the order of their rarest labels, so that every fold has its share of each.
+
+    A copy goes where its original does.
+    """
     shuffled = torch.randperm(len(truth), generator=torch.Generator().manual_seed(seed))
     rarest = (truth[shuffled] / truth.sum(0).clamp(min=1)).flip(1).argmax(1)  # on a tie, the deepest
     order = shuffled[rarest.argsort(stable=True)]
-    return [order[fold::FOLDS] for fold in range(min(FOLDS, len(order)))]
+    dealt = order[originals[order] == order]
+    return [order[torch.isin(originals[order], dealt[fold::FOLDS])] for fold in range(min(FOLDS, len(dealt)))]
