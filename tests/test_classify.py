@@ -12,6 +12,7 @@ from tiny import EXAMPLE, ROOT, example, train_tiny, write_jsonl
 from thmm.classifying.lines import needs_review
 from thmm.dataset_builder.reading import read_rows
 from thmm.loading import load_classifier, load_config
+from thmm.writers import write_table
 
 TEST = EXAMPLE / "test.jsonl"
 GRANT = ROOT / "tests" / "fixtures" / "grant.xml"
@@ -110,11 +111,18 @@ def test_a_terminal_gets_a_table_without_control_characters(tiny_model, tmp_path
 
 
 @pytest.mark.parametrize("suffix", [".xlsx", ".csv", ".tsv", ".parquet"])
-def test_a_table_keeps_its_columns_and_order_and_replaces_an_earlier_result(tiny_model, export, suffix):
+def test_a_table_keeps_its_columns_and_order(tiny_model, export, suffix):
     output = export.with_name("out" + suffix)
     assert classify(tiny_model, export, "--column", "title=Bezeichnung", "--output", output, "--top_k", 2) == 0
     rows = list(read_rows(output, {"title": "Bezeichnung"}))
-    assert list(rows[0].cells) == ["Owner", "Bezeichnung", "Publication number", "Abstract", *ADDED]
+    assert list(rows[0].cells) == [
+        "Owner",
+        "Bezeichnung",
+        "Publication number",
+        "Abstract",
+        *ADDED,
+        "thmm_earlier_labels",
+    ]
     assert [row.record["patent_id"] for row in rows] == ["00", "01", "no-text", "02", "03", "04"]
     assert [len(row.record["labels"]) for row in rows] == [2, 2, 0, 2, 2, 2]
     assert all(len(label) == 4 for row in rows for label in row.record["labels"])
@@ -122,6 +130,20 @@ def test_a_table_keeps_its_columns_and_order_and_replaces_an_earlier_result(tiny
     if suffix == ".parquet":
         scores = pq.read_table(output)["thmm_scores"][0].as_py()
         assert scores == sorted(scores, reverse=True) and len(scores) == 2
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".csv", ".parquet"])
+def test_classifying_a_result_again_keeps_corrections_and_notes(tiny_model, tmp_path, suffix):
+    first, second, third = (tmp_path / f"{name}{suffix}" for name in "abc")
+    source = write_jsonl(tmp_path / "in.jsonl", [{"title": record["title"]} for record in example("test")[:3]])
+    assert classify(tiny_model, source, "--output", first) == 0
+    rows = [dict(row.cells) | {"thmm_notes": "seen"} for row in read_rows(first)]
+    rows[0]["thmm_labels"], rows[1]["thmm_labels"] = ["D01B", "D02G"], []
+    write_table(first, rows)
+    assert classify(tiny_model, first, "--output", second) == classify(tiny_model, second, "--output", third) == 0
+    cells = [row.cells for row in read_rows(third)]
+    assert list(cells[0]) == ["title", "thmm_notes", *ADDED, "thmm_earlier_labels"]
+    assert [row["thmm_earlier_labels"] or "" for row in cells] == ["D01B; D02G", "none", ""]
 
 
 def test_the_summary_counts_the_portfolio_under_each_parent(tiny_model, export, capsys):

@@ -238,3 +238,8 @@ def test_the_check_changes_nothing_and_reports_a_closed_folder(tmp_path, monkeyp
     monkeypatch.setattr("tempfile.TemporaryFile", refuse)  # permissions do not bind root, who may run the tests
     with pytest.raises(InputError, match=r"new\.csv: Permission denied"):
         check_output(tmp_path / "new.csv")
+
+
+def test_a_negative_number_read_as_text_gets_no_apostrophe(tmp_path):
+    rows = round_trip(tmp_path, ".csv", [{"a": "-5", "b": "-0,25", "c": "-5+A1"}])
+    assert rows == [{"a": "-5", "b": "-0,25", "c": "'-5+A1"}]

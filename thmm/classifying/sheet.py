@@ -6,15 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from ..configuration_thmm import THMMConfig
+from ..dataset_builder.labels import split_cell
 from ..dataset_builder.records import FIELDS, Row
 from ..explaining.wording import KINDS, in_words
 from ..schemes.custom import SEPARATOR
 from ..writers import write_table
-from ..writers.table import OWN_COLUMNS
+from ..writers.table import as_text
 from .lines import Line, needs_review, specific_labels, trained_fields
 
 Result = tuple[Row, Line]
 Cells = dict[str, Any]
+
+_EARLIER = "thmm_earlier_labels"
+_REPLACED = {_EARLIER, *(f"thmm_{name}" for name in ("labels", "titles", "scores", "needs_review", "error", *KINDS))}
 
 
 def write_results(path: str | Path, config: THMMConfig, results: Iterable[Result], explained: bool = False) -> None:
@@ -38,6 +42,8 @@ class Sheet:
     def rows(self, results: Iterable[Result]) -> Iterator[Cells]:
         for row, line in results:
             added = self._added_cells(line)
+            if earlier := _earlier_labels(row, added["thmm_labels"]):
+                added[_EARLIER] = earlier
             self._count(line, added["thmm_needs_review"])
             yield (self._own_cells(row) if row.cells else self._record_cells(row, line)) | added
 
@@ -65,7 +71,7 @@ class Sheet:
         """A table's cells, less an earlier result. One file's "Title" and another's "title" share a column."""
         cells: Cells = {}
         for header, value in row.cells.items():
-            if not header.casefold().startswith(OWN_COLUMNS):
+            if header.casefold() not in _REPLACED:
                 shared = self._spellings.setdefault(header.casefold(), header)
                 cells[header if shared in row.cells or shared in cells else shared] = value
         return cells
@@ -106,3 +112,12 @@ class Sheet:
             counts.append(self._totals["Not classified" if "error" in line else "No label"])
         for count in counts:
             count.update(patents=1, to_review=int(flagged))
+
+
+def _earlier_labels(row: Row, labels: list[str]) -> str:
+    """What a result's row said before, where it was something else, the latest first: it may be a correction."""
+    cells = {header.casefold(): as_text(value) for header, value in row.cells.items()}
+    earlier = cells.get(_EARLIER, "").splitlines()
+    if "thmm_labels" in cells and set(before := split_cell(cells["thmm_labels"])) != set(split_cell(as_text(labels))):
+        earlier.insert(0, as_text(before) or "none")
+    return "\n".join(dict.fromkeys(earlier))

@@ -1,6 +1,7 @@
 """CSV, TSV and JSON Lines."""
 
 import csv
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from .table import Row, Table, as_json, as_text, own_last
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")  # in a CSV that was read, numbers are text too
 
 
 def write_delimited(path: Path, table: Table, delimiter: str) -> None:
@@ -35,4 +37,5 @@ def write_json_lines(path: Path, rows: Iterable[Row]) -> int:
 def _cell(value: Any) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe. A negative number is no text."""
     text = as_text(value)
-    return f"'{text}" if text.startswith(FORMULA_STARTS) and not isinstance(value, int | float) else text
+    is_number = isinstance(value, int | float) or _NEGATIVE_NUMBER.fullmatch(text)
+    return f"'{text}" if text.startswith(FORMULA_STARTS) and not is_number else text
