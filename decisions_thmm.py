@@ -31,11 +31,11 @@ def cutoffs(config: THMMConfig, threshold: Threshold = None) -> tuple[Tensor, bo
     aim = parse_threshold(config.threshold if threshold is None else threshold)
     if isinstance(aim, float):
         return torch.logit(torch.full((len(config.parents),), aim)), False
-    if aim.startswith("precision="):
+    if aim.startswith("precision=") and config.precision_curve:
         wanted = float(aim.removeprefix("precision="))
         reached = [cut for precision, cut in config.precision_curve if precision >= wanted]
         if not reached:
-            best = max((precision for precision, _ in config.precision_curve), default=0)
+            best = max(precision for precision, _ in config.precision_curve)
             raise ValueError(f"This model reached a precision of {best:.2f} at most, on held-out patents. Aim lower.")
         return torch.full((len(config.parents),), min(reached)), False
     if aim not in config.operating_points:

@@ -8,6 +8,7 @@ import torch
 from tiny import EXAMPLE, PAPER, example, train_tiny, write_jsonl
 
 from thmm.cli import main
+from thmm.configuration_thmm import THMMConfig
 from thmm.evaluation import read_split, score_logits
 from thmm.loading import load_config
 from thmm.reports.model import confused_pairs, precision_and_recall
@@ -96,3 +97,18 @@ def test_a_confusion_is_a_missed_leaf_and_a_wrong_one(tiny_model):
         row[config.taxonomy.closed(nodes)] = True
     decided = [config.taxonomy.closed(nodes) for nodes in ([b], [b, c], [a, b], [a])]
     assert confused_pairs(config, decided, truth) == [(a, b, 2), (c, a, 1)]
+
+
+def test_true_labels_that_the_model_never_saw_are_counted(tiny_model, tmp_path, caplog):
+    path = write_jsonl(tmp_path / "new.jsonl", [{"title": "A cell", "labels": ["H01M", "H01Z"]}])
+    read_split(load_config(str(tiny_model)), str(path))
+    assert "1 of 4 true labels, such as H01Z" in caplog.text
+
+
+def test_top_1_asks_only_about_patents_that_have_a_leaf():
+    config = THMMConfig(id2label=dict(enumerate("abc")), parents=[-1, 0, 0], scheme="custom", label_counts=[1] * 3)
+    truth = torch.tensor([[1, 1, 0], [1, 0, 1], [1, 0, 0], [0, 0, 0]]).bool()
+    logits = torch.tensor([2.0, 1, 0]).expand(4, -1)
+    assert score_logits(config, logits, truth, threshold=0.5)["top1_accuracy"] == 0.5
+    with pytest.raises(ValueError, match="trained without patents"):
+        score_logits(config, logits, truth, threshold="precision=0.9")

@@ -15,7 +15,8 @@ from thmm.training.encoders import load_encoder
 from thmm.training.fitting import Fitting
 
 QUICK = (
-    "--num_train_epochs 2 --head_width 8 --pooling mean --learning_rate 0.02 --use_cpu --bf16 false --disable_tqdm true"
+    "--num_train_epochs 2 --head_width 8 --pooling mean --learning_rate 0.02 --threshold 0.15 "
+    "--use_cpu --bf16 false --disable_tqdm true"
 )
 
 
@@ -79,7 +80,7 @@ def test_every_row_is_scored_on_the_same_patents_and_labels(whole):
     assert {(row["figures"]["rows"], row["figures"]["labels"]) for row in result["rows"]} == {(24, result["labels"])}
     scores = {row["name"]: row["figures"]["macro_f1"] for row in result["rows"]}
     comparisons = [one for claim in result["claims"] for one in claim["comparisons"] if one["labels"] == "all"]
-    assert len(comparisons) == 7
+    assert len(comparisons) == 7 and all(one["macro_f1"]["difference"] for one in comparisons)
     for one in comparisons:
         assert one["macro_f1"]["difference"] == pytest.approx(scores[one["row"]] - scores[one["against"]], abs=1e-6)
     assert result["missing_fields"]["title"] == {"train": 0, "validation": 0, "test": 1}
@@ -135,6 +136,7 @@ def test_a_stopped_study_goes_on_from_its_last_finished_row(reproduce, tmp_path,
     assert started == [("abstract", 1), ("abstract", 2), ("abstract", 2)]
     (row,) = (row for row in report(tmp_path)["rows"] if row["status"] == "done")
     one, other = (each["micro_f1"] for each in row["runs"])
+    assert one != other
     assert row["figures"]["micro_f1"] == pytest.approx((one + other) / 2)
     assert row["deviation"]["micro_f1"] == pytest.approx(abs(one - other) / 2**0.5)
 

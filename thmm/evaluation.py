@@ -1,5 +1,6 @@
 """Scores a model's logits with the metric. Training, `thmm evaluate` and the baselines report through here."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from .evaluate_metric.evaluate_metric import hierarchical_scores
 from .labelled import Labelled, label_reader
 from .pipeline_thmm import PatentClassificationPipeline
 
+logger = logging.getLogger(__name__)
+
 _LEAST_SCORE = 0.05  # nearly all pairs of patent and label score about 0, and would make any model look calibrated
 
 
@@ -26,7 +29,14 @@ def read_split(
     name = split or ("test" if len(splits) > 1 else next(iter(splits)))
     if name not in splits:
         raise InputError(f"{source} has no {name} split. Choose one of {', '.join(splits)} with --split.")
-    return Labelled.read(splits[name], label_reader(config), needs_label=config.scheme == "cpc", needs_text=False)
+    read = Labelled.read(splits[name], label_reader(config), needs_label=config.scheme == "cpc", needs_text=False)
+    scored = set(scored_labels(config))
+    if unscored := [label for labels in read.labels for label in labels if label not in scored]:
+        logger.warning(
+            f"{len(unscored):,} of {sum(map(len, read.labels)):,} true labels, such as {unscored[0]}, were not in the "
+            "model's training data. Precision, recall and F1 leave them out."
+        )
+    return read
 
 
 def predict(classifier: PatentClassificationPipeline, split: Labelled) -> tuple[Tensor, Tensor]:
@@ -85,8 +95,10 @@ def score_logits(
     decided = decisions(config, logits, has_text, threshold, top_k)
     leaves = torch.tensor(config.taxonomy.leaves)
     best_is_right = truth[torch.arange(len(truth)), leaves[logits[:, leaves].argmax(1)]] & has_text
+    # In a company's taxonomy, a patent may have no leaf to find.
+    asked = int(truth[:, leaves].any(1).sum()) if config.scheme == "custom" else len(truth)
     return {
-        "top1_accuracy": float(best_is_right.float().mean()),
+        "top1_accuracy": int(best_is_right.sum()) / max(1, asked),
         "calibration_error": calibration_error(logits[has_text].sigmoid(), truth[has_text]),
     } | score_decisions(config, decided, truth, groups, per_label)
 
