@@ -6,15 +6,23 @@ CORPUS is a folder of train, validation and test files.
 """
 
 import argparse
+from typing import Any
 
 from libmultilabel import linear
-from scipy.sparse import csr_matrix
+from scipy.sparse import csc_matrix
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from thmm.evaluate_metric.evaluate_metric import hierarchical_scores
 from thmm.processing_thmm import text_of
 from thmm.training.corpus import load_corpus
 from thmm.training.settings import Settings
+
+
+class Truth(csc_matrix):
+    """LibMultiLabel 0.10 counts each label's patents with `axis=2`, which older SciPy took for the columns' sums."""
+
+    def sum(self, axis: int | None = None, **options: Any) -> Any:
+        return super().sum(0 if axis == 2 else axis, **options)
 
 
 def main() -> None:
@@ -25,7 +33,7 @@ def main() -> None:
     seen, unseen = ([text_of(row, "+".join(corpus.fields)) for row in split.data.to_list()] for split in (train, test))
 
     tfidf = TfidfVectorizer()  # what LibMultiLabel's own preprocessor uses
-    truth = csr_matrix(train.truth(corpus.taxonomy).numpy(), dtype=float)
+    truth = Truth(train.truth(corpus.taxonomy).numpy(), dtype=float)
     model = linear.train_thresholding(truth, tfidf.fit_transform(seen), options="-m 1", verbose=False)
     values = linear.predict_values(model, tfidf.transform(unseen))
     decided = [[label for label, value in zip(labels, row, strict=True) if value > 0] for row in values]

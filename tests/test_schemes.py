@@ -128,3 +128,8 @@ def test_a_rare_label_that_resembles_a_common_one_is_pointed_out(caplog):
     custom.from_paths(["Cell > Anode", "Type 1"] * 6 + ["Cell > Anoed", "Cell > Cathode", "Pack > Anodes", "Type 2"])
     (message,) = caplog.messages
     assert message.startswith("'Cell > Anoed'") and "'Cell > Anode' was meant" in message
+
+
+@pytest.mark.parametrize("symbol", ["G11B/85", "G11B000/85"])
+def test_a_symbol_without_a_main_group_is_its_subclass(symbol):
+    assert cpc.labels_of({"labels": [], "codes": [symbol]}, 4, "") == ["G", "G11", "G11B"]

@@ -11,7 +11,8 @@ LEVELS = ("section", "class", "subclass", "main_group")
 
 _SYMBOL = re.compile(
     r"""([A-HY]) (?: \s*(\d\d) (?: \s*([A-Z])
-        (?: (\d{4})\d{6}  |  \s*(\d{1,4}) (?: \s*[/:-]\s*\d{1,6} )? )?  # the 14-character form, or 9/32
+        (?: (\d{4})\d{6}  |  \s*(\d{1,4}) (?: \s*[/:-]\s*\d{1,6} )?     # the 14-character form, or 9/32
+          | /\d{1,6} )?                                                 # offices' files may lack the main group
     )? )? (?: \s*\(.*\) | \s+\d{8}\b.* )?                               # a version or a remark""",
     re.VERBOSE,
 )
