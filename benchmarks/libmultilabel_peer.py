@@ -32,9 +32,10 @@ def main() -> None:
     train, test, labels = corpus.splits["train"], corpus.splits["test"], corpus.taxonomy.labels
     seen, unseen = ([text_of(row, "+".join(corpus.fields)) for row in split.data.to_list()] for split in (train, test))
 
-    tfidf = TfidfVectorizer()  # what LibMultiLabel's own preprocessor uses
+    # These options and the bias were chosen on us-cpc's validation split, where they double the defaults' macro-F1.
+    tfidf = TfidfVectorizer(sublinear_tf=True, stop_words="english")
     truth = Truth(train.truth(corpus.taxonomy).numpy(), dtype=float)
-    model = linear.train_thresholding(truth, tfidf.fit_transform(seen), options="-m 1", verbose=False)
+    model = linear.train_thresholding(truth, tfidf.fit_transform(seen), options="-B 1 -m 1", verbose=False)
     values = linear.predict_values(model, tfidf.transform(unseen))
     decided = [[label for label, value in zip(labels, row, strict=True) if value > 0] for row in values]
     scores = hierarchical_scores(decided, test.labels, labels)
