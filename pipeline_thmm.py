@@ -17,7 +17,7 @@ from .encoder_thmm import fastest_dtype
 from .processing_thmm import Patent, by_row
 
 BATCH_SIZE = 128  # records sorted by length together; the encoder's own batches are counted in tokens
-FAST_PRUNE_BELOW = 0.02
+FAST_PRUNE_BELOW = 0.01  # the highest tried that costs under 0.2 points of F1 on us-cpc's validation split
 
 Labels = list[dict[str, Any]]
 
