@@ -21,6 +21,8 @@ from .taxonomy_thmm import Taxonomy
 
 logger = logging.getLogger(__name__)
 
+_FEW_TEXTS = 20
+
 LabelReader = Callable[[Mapping[str, Any], str], list[str]]  # a record and its place -> labels, with ancestors
 
 
@@ -77,10 +79,14 @@ class Labelled:
         return (self.records(range(start, min(start + size, len(self)))) for start in range(0, len(self), size))
 
     def originals(self) -> list[int]:
-        """For each record, the first one with the same text. Copies must not test a model that was trained on one."""
+        """For each record, the first one with the same text. Copies must not test a model that was trained on one.
+
+        With very few texts, holding out all of one's copies would take whole labels from training, so each is its own.
+        """
         first: dict[bytes, int] = {}
         texts = ("\0".join(record[name] for name in FIELDS) for batch in self.batches() for record in batch)
-        return [first.setdefault(hashlib.sha256(text.encode()).digest(), row) for row, text in enumerate(texts)]
+        found = [first.setdefault(hashlib.sha256(text.encode()).digest(), row) for row, text in enumerate(texts)]
+        return found if len(first) >= _FEW_TEXTS else list(range(len(found)))
 
     def share_with(self, field: str) -> float:
         """The share of the records that have text in a field, or in one of several joined with `+`."""
