@@ -112,9 +112,8 @@ def _match_layout(headers: tuple[str, ...], columns: tuple[tuple[str, str], ...]
     is_export = bool(names & _SIGNS_OF_AN_EXPORT) or {"publicationnumber", "cpc", "no"} <= names
     levels = level_columns(headers)
     is_path = "labels" not in dict(columns) and levels[:1] == candidates["labels"]
-    return Layout(
-        chosen, is_export and "codes" in _ranks(chosen.get("labels", "")), tuple(levels[1:] if is_path else ())
-    )
+    cut_labels = is_export and "codes" in _ranks(chosen.get("labels", ""))
+    return Layout(chosen, cut_labels, lower_levels=tuple(levels[1:]) if is_path else ())
 
 
 def level_columns(headers: Iterable[str]) -> list[str]:

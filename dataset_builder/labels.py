@@ -9,13 +9,15 @@ from typing import Any
 
 from .records import as_text
 
+SEPARATOR = " > "  # between the steps of a path
+NO_CATEGORY = {"none", "n/a", "-", "no category"}
+
 _SYMBOL = r"[A-HY]\d\d(?: ?[A-Z](?![A-Z])(?: *\d{1,4} */ *\d{1,6}|\d+)?)?(?![A-Z0-9])"
 _REMARK = r"(?: *\((?:[A-Z]{2}(?:, ?[A-Z]{2})*|[\d.]+)\))?"  # Espacenet's (EP,US), or a version such as (2006.01)
 _SYMBOL_IN_LIST = re.compile(rf"({_SYMBOL}){_REMARK}[\s,;|/+]*", re.IGNORECASE)
 _GROUP = re.compile(r"([A-HY]\d\d[A-Z])0*(\d+/\d+)")
 _SUBCLASS = re.compile(r"[A-HY]\d\d[A-Z](?=\d|$)")
-NO_CATEGORY = {"none", "n/a", "-", "no category"}
-_SEPARATOR = re.compile(r"[;|\r\n\t]")
+_BETWEEN_LABELS = re.compile(r"[;|\r\n\t]")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
@@ -59,7 +61,7 @@ def continued(paths: list[str], steps: list[str]) -> list[str] | None:
     if len(paths) not in (1, len(steps)):
         return None
     pairs = zip(paths * (len(steps) // len(paths)), steps, strict=True)
-    return [path if step.casefold() in NO_CATEGORY else f"{path} > {step}" for path, step in pairs]
+    return [path if step.casefold() in NO_CATEGORY else path + SEPARATOR + step for path, step in pairs]
 
 
 def full_symbols(labels: Iterable[str]) -> list[str]:
@@ -78,7 +80,7 @@ def _compact(symbol: str) -> str:
 
 
 def _items(text: str) -> list[str]:
-    pieces = filter(None, map(str.strip, _SEPARATOR.split(text.replace("\xa0", " "))))
+    pieces = filter(None, map(str.strip, _BETWEEN_LABELS.split(text.replace("\xa0", " "))))
     return [item for piece in pieces for item in _symbols(piece) or [piece]]
 
 

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..configuration_thmm import THMMConfig
-from ..dataset_builder.labels import split_cell
+from ..dataset_builder.labels import SEPARATOR, split_cell
 from ..dataset_builder.records import FIELDS, Row
 from ..explaining.wording import KINDS, in_words
-from ..schemes.custom import SEPARATOR
 from ..writers import write_table
 from ..writers.table import as_text
 from .lines import Line, needs_review, specific_labels, trained_fields
@@ -116,8 +115,10 @@ class Sheet:
 
 def _earlier_labels(row: Row, labels: list[str]) -> str:
     """What a result's row said before, where it was something else, the latest first: it may be a correction."""
-    cells = {header.casefold(): as_text(value) for header, value in row.cells.items()}
-    earlier = cells.get(_EARLIER, "").splitlines()
-    if "thmm_labels" in cells and set(before := split_cell(cells["thmm_labels"])) != set(split_cell(as_text(labels))):
-        earlier.insert(0, as_text(before) or "none")
+    cells = {header.casefold(): value for header, value in row.cells.items()}
+    earlier = as_text(cells.get(_EARLIER)).splitlines()
+    if "thmm_labels" in cells:
+        before = split_cell(as_text(cells["thmm_labels"]))
+        if set(before) != set(split_cell(as_text(labels))):
+            earlier.insert(0, as_text(before) or "none")
     return "\n".join(dict.fromkeys(earlier))

@@ -11,12 +11,11 @@ from pathlib import Path
 
 from ..dataset_builder.columns import LEVEL_HEADERS, level_columns, normalise
 from ..dataset_builder.errors import InputError
-from ..dataset_builder.labels import NO_CATEGORY
+from ..dataset_builder.labels import NO_CATEGORY, SEPARATOR
 from ..dataset_builder.reading import read_table
 
 logger = logging.getLogger(__name__)
 
-SEPARATOR = " > "
 MAX_DEPTH = 64
 
 _STEP = re.compile(r"\s*(?:->|>+|›|»|→)\s*")

@@ -67,11 +67,8 @@ def load_corpus(settings: Settings, seed: int, can_cross_validate: bool = False)
     data = load_splits(source, parse_columns(settings.column)) if source else {}
     if source and "train" not in data:
         raise InputError(f"{source} has no train split, only {', '.join(data)}. Add one, or give a single file.")
-    name = (
-        EXAMPLE_NOTE
-        if source and Path(source).resolve() == EXAMPLE.resolve()
-        else public_name(str(source or settings.taxonomy))
-    )
+    origin = str(source or settings.taxonomy)
+    name = EXAMPLE_NOTE if Path(origin).resolve() == EXAMPLE.resolve() else public_name(origin)
 
     written = [label for split in data.values() for labels in split["labels"] for label in labels]
     if categories is None and not cpc.look_like_symbols(written):
@@ -101,15 +98,17 @@ def _split(splits: dict[str, Labelled], seed: int, can_cross_validate: bool) -> 
     """Take from train, with the seed, a tenth for each split that is needed and missing."""
     if not splits:
         return splits
+    if len(splits["train"]) < 2:
+        raise InputError("There is only one patent to train on. Add more, or give --taxonomy without --dataset.")
+    if "validation" in splits:
+        return splits
     originals = splits["train"].originals()
     distinct = list(dict.fromkeys(originals))
     size = len(distinct)
-    if size < 2:
-        raise InputError("There is only one patent to train on. Add more, or give --taxonomy without --dataset.")
     if size < len(originals):
         logger.info(f"{len(originals) - size:,} training patents repeat another's text, and stay with it in any split.")
     missing = ["test"] if splits.keys() == {"train"} and size >= ROWS_FOR_A_TEST_SPLIT else []
-    if "validation" not in splits and (len(originals) >= FEW_ROWS or not can_cross_validate):
+    if len(originals) >= FEW_ROWS or not can_cross_validate:
         missing.append("validation")
     if not missing:
         return splits
