@@ -34,7 +34,9 @@ def _records(source: Source | Unreadable, columns: Mapping[str, str]) -> Iterato
         return
     for place, cells in read_source_table(source, [*id_headers(), *columns.values()]):
         layout = match_layout(tuple(cells), columns)
-        record = record_of(cells, layout)
+        record, doubt = record_of(cells, layout)
+        if doubt:
+            raise InputError(f"{place}: {doubt}")
         if not record["patent_id"]:
             raise InputError(
                 f"{place} has no patent number. Fill it in, or name its column with --column patent_id=HEADER."

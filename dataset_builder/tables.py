@@ -40,13 +40,12 @@ def table_rows(
     if headers and any(key != header for key, header in layout.headers.items()):
         logger.info("%s: %s", name, ", ".join(f"{key} from {header!r}" for key, header in layout.headers.items()))
     for place, cells, error in chain(sample, entries):
-        own = layout if headers else match_layout(list(cells), columns)
-        record = hupd_record(cells) if not columns and is_hupd(cells) else record_of(cells, own, split_labels)
-        for header in own.lower_levels:
-            if (paths := continued(record["labels"], split_cell(cells.get(header)))) is not None:
-                record["labels"] = paths
-            elif labelled and not error:
-                error = f"it is unclear which label each {header} lies under. Empty it, and write labels as in A > B."
+        if not columns and is_hupd(cells):
+            record = hupd_record(cells)
+        else:
+            record, doubt = record_of(cells, layout if headers else match_layout(list(cells), columns), split_labels)
+            if labelled:
+                error = error or doubt
         if labelled and not error and (broken := next(filter(_BROKEN_LIST.match, record["labels"]), None)):
             error = f"the labels {broken[:60]!r} are a list without its end. Write them as ['A01B', 'G06F']."
         yield Row(record, place, cells, error and f"{place}: {error}")
@@ -62,7 +61,10 @@ def _take_sample(entries: Iterator[Entry]) -> list[Entry]:
     return sample
 
 
-def record_of(cells: Mapping[str, object], layout: Layout, split_labels: LabelSplitter = split_cell) -> Record:
+def record_of(
+    cells: Mapping[str, object], layout: Layout, split_labels: LabelSplitter = split_cell
+) -> tuple[Record, str | None]:
+    """The record, and what is wrong with its labels, if anything."""
     values = {key: cells.get(header) for key, header in layout.headers.items()}
     record = make_record({key: as_text(values.get(key)) for key in ("patent_id", *FIELDS)})
     record["patent_id"] = record["patent_id"].partition("\n")[0].strip()  # Espacenet lists each stage of publication
@@ -71,4 +73,8 @@ def record_of(cells: Mapping[str, object], layout: Layout, split_labels: LabelSp
     is_reviewed = layout.headers.get("labels") == "thmm_labels"  # then the old codes must not undo a correction
     codes = [] if is_reviewed else split_cell(values.get("codes"))
     record["codes"] = codes if layout.headers.get("codes") == "codes" else full_symbols(codes)
-    return record
+    for header in layout.lower_levels:
+        if (paths := continued(record["labels"], split_cell(cells.get(header)))) is None:
+            return record, f"it is unclear which label each {header} lies under. Empty it; write labels as in A > B."
+        record["labels"] = paths
+    return record, None

@@ -108,3 +108,8 @@ def test_bad_input_is_refused(enrich, tmp_path, capsys, patents, tables, cause):
     (tmp_path / "damaged.tsv").write_text("patent_id\tpatent_title\n1\ta\tb\tc\n")
     assert enrich(patents, tables) is None
     assert cause in capsys.readouterr().err
+
+
+def test_a_lists_columns_of_levels_make_paths(enrich):
+    (record,) = enrich("patent_id,Category,Subcategory\n7654321,Doors,Hinges\n")
+    assert record["labels"] == ["Doors > Hinges"]
